@@ -26,6 +26,7 @@ class Conditions:
         objects: The scene's other objects, which are obstacles.
         touching: The motion is a touch along this unit direction, and ends at first contact.
         touched: The arm came to its start by a touch along this unit direction, and may go back that way.
+        other_joints: The measured position of each joint that moves something else in the URDF, such as a door.
     """
 
     cartesian: bool = False
@@ -35,6 +36,7 @@ class Conditions:
     objects: tuple[SceneObject, ...] = ()
     touching: tuple[float, ...] | None = None
     touched: tuple[float, ...] | None = None
+    other_joints: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ The audit log records the SHA-256 of the effective values, which comments and la
 ## Keys
 """
 _PLACEHOLDERS = {
+    "parked_joints": "<joint>",
     "skills": "<skill>",
     "arguments": "<argument>",
     "joint_limits": "<joint>",

@@ -49,6 +49,15 @@ class Ros2(Section):
         description="The driver's own joint states. A merged `/joint_states` looks fresh after the driver dies.",
     )
     joint_state_max_age_s: Positive = Field(default=0.5, description="Age at which joint states are stale [s].")
+    joint_states_may_repeat: bool = Field(
+        default=False,
+        description="The driver repeats its speeds and efforts exactly while the arm rests, so that is no sign of a "
+        "frozen driver.",
+    )
+    other_joint_states_topics: Annotated[tuple[GraphName, ...], FROM_LIST] = Field(
+        default=(),
+        description="Topics besides `joint_states_topic` that measure joints other than the arm's, such as a door's.",
+    )
     tf_timeout_s: Positive = Field(default=1.0, description="Wait for a transform [s].")
     tf_max_age_s: Positive = Field(default=1.0, description="Age at which a moving frame's transform is refused [s].")
     camera_timeout_s: Positive = Field(default=2.0, description="Wait for an image [s].")

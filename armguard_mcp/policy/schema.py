@@ -61,6 +61,14 @@ class Robot(Section):
     ignored_collision_pairs: Annotated[tuple[Annotated[tuple[Name, Name], FROM_LIST], ...], FROM_LIST] = Field(
         default=(), description="Pairs of links that are not checked against each other."
     )
+    unchecked_links: Names = Field(
+        default=(), description="Moving links that have no `<collision>` in the URDF, and may go unchecked."
+    )
+    parked_joints: dict[Name, float] = Field(
+        default_factory=dict,
+        description="Joints of the URDF that are not the arm's and that nothing measures, each with the position at "
+        "which it is held [rad or m].",
+    )
 
 
 class Tools(Section):
@@ -95,6 +103,11 @@ class Workspace(Section):
     margin_m: NotNegative = Field(default=0.01, description="Least distance from any link to a zone [m].")
     touchable: Names = Field(
         default=(), description="Solid surfaces that `plan_touch` may reach: `floor`, and zones by name."
+    )
+    scene_source: Literal["auto", "moveit", "none"] = Field(
+        default="auto",
+        description="Where the list of objects comes from. `moveit`: nothing moves without it. `auto`: MoveIt if it "
+        "is found. The embedded simulator's list stands in for MoveIt's.",
     )
 
 
