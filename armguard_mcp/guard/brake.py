@@ -1,7 +1,6 @@
 """Brings the arm to a measured standstill: cancel, then a hold trajectory, then deactivating its controller."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -86,7 +85,7 @@ class Brake:
     async def _comes_to_rest(self, confirmed: Callable[[], bool], *, repeat_cancel: bool = False) -> bool:
         """Wait one stage. An arm that is plainly ringing down after a confirmed stop gets a second one."""
         rest, peaks_radps = RestDetector(), [0.0, 0.0]
-        start_s = cancelled_s = time.monotonic()
+        start_s = cancelled_s = self._robot.now_s()
         while not self._blind:
             try:
                 sample = self._joints.fresh(moving=True)
@@ -94,14 +93,14 @@ class Brake:
                 return False
             if rest.is_at_rest(sample) and confirmed():
                 return True
-            stages = (time.monotonic() - start_s) / self._timeout_s
+            stages = (self._robot.now_s() - start_s) / self._timeout_s
             half = int(stages >= 0.5)
             peaks_radps[half] = max(peaks_radps[half], peak_speed_radps(sample))
             if stages > 2 or (stages > 1 and not (confirmed() and peaks_radps[1] <= 0.6 * peaks_radps[0])):
                 return False
-            if repeat_cancel and not confirmed() and time.monotonic() - cancelled_s > CANCEL_REPEAT_S:
+            if repeat_cancel and not confirmed() and self._robot.now_s() - cancelled_s > CANCEL_REPEAT_S:
                 self._robot.cancel_arm_goals()
-                cancelled_s = time.monotonic()
+                cancelled_s = self._robot.now_s()
             await asyncio.sleep(POLL_S)
         return False
 
@@ -109,7 +108,7 @@ class Brake:
         """A hold at a position that is no longer true would be a jump, so it needs live joint states."""
         try:
             sample = self._joints.fresh(moving=True)
-            if self._blind or time.monotonic() - sample.received_s > HOLD_TIME_S:
+            if self._blind or self._robot.now_s() - sample.received_s > HOLD_TIME_S:
                 return None
             here_rad = np.array([sample.positions_rad])
             names = self._policy.robot.joint_names

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -40,7 +39,8 @@ class Watch:
 
 
 class ContactMonitor:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, now_s: Callable[[], float]) -> None:
+        self._now_s = now_s
         self._rules = policy.force
         self._timeout_s = min(policy.force.wrench_timeout_s, policy.ros2.wrench_max_age_s)
         self._force = Gauge("FORCE_LIMIT", "force", "N", self._rules.max_contact_force_n, FORCE_SLACK_N)
@@ -88,9 +88,9 @@ class ContactMonitor:
         """Say why the wrench cannot be relied on, if it cannot."""
         if self._defect or self._wrench is None:
             return self._defect
-        if time.monotonic() - self._wrench_new_s <= self._timeout_s:
+        if self._now_s() - self._wrench_new_s <= self._timeout_s:
             return None
-        state = "silent" if time.monotonic() - self._wrench.received_s > self._timeout_s / 2 else "frozen"
+        state = "silent" if self._now_s() - self._wrench.received_s > self._timeout_s / 2 else "frozen"
         return f"the wrench has been {state} for over {self._timeout_s:g} s"
 
     def usable_wrench(self) -> WrenchSample | None:
@@ -152,7 +152,7 @@ class ContactMonitor:
         return [self._force, self._torque, *self._joints]
 
     def _torques_are_fresh(self) -> bool:
-        return time.monotonic() - self._torques_new_s <= self._timeout_s
+        return self._now_s() - self._torques_new_s <= self._timeout_s
 
     def _tolerated(self, problem: str, blank_allowed: bool) -> bool:
         return not self._rules.require_wrench or (problem == BLANK and blank_allowed and self._torques_are_fresh())

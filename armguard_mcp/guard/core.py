@@ -79,7 +79,7 @@ class Core:
         self.joints = Joints(self.robot, policy.ros2.joint_state_max_age_s)
         self.hand = Hand(self.robot, policy)
         self.things = Things(self.robot, self.hand, policy)
-        self.contact = ContactMonitor(policy)
+        self.contact = ContactMonitor(policy, self.robot.now_s)
         self.feeler = Feeler()
         self.brake = Brake(policy, self.robot, self.joints, self.audit, lambda why: self.estop(why, "server"))
         self.robot.listen(self.contact)

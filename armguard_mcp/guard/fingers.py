@@ -78,8 +78,8 @@ async def _outcome(core: Core, activity: Activity, goal: Goal) -> Outcome | None
 
 async def _next_state(core: Core) -> None:
     """The width comes on a slow topic of its own, so wait for one that was measured after the result."""
-    ended_s = time.monotonic()
-    while time.monotonic() < ended_s + STATE_S:
+    ended_s = core.robot.now_s()
+    while core.robot.now_s() < ended_s + STATE_S:
         sample = core.hand.sample()
         if sample and sample.received_s > ended_s:
             return

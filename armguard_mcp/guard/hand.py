@@ -39,7 +39,7 @@ class Hand:
 
     def sample(self) -> GripperSample | None:
         sample = self._robot.gripper()
-        if sample is None or time.monotonic() - sample.received_s > MAX_AGE_S:
+        if sample is None or self._robot.now_s() - sample.received_s > MAX_AGE_S:
             return None
         if not self._was_seen:
             self._was_seen = True

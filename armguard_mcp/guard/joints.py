@@ -1,7 +1,6 @@
 """What the joint states say: whether they are alive, and whether the arm is at rest."""
 
 import math
-import time
 
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.ports import JointSample, Robot
@@ -38,7 +37,7 @@ class Joints:
         if sample is None:
             raise RobotError("no joint states have been received")
         max_age_s = min(self._max_age_s, MAX_AGE_WHILE_MOVING_S) if moving else self._max_age_s
-        if (age_s := time.monotonic() - sample.received_s) > max_age_s:
+        if (age_s := self._robot.now_s() - sample.received_s) > max_age_s:
             raise RobotError(
                 f"the joint states are stale ({age_s:.2f} s old, limit {max_age_s:g} s): the driver has stopped, "
                 "or the robot is in a reflex"

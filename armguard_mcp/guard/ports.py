@@ -23,7 +23,7 @@ Floats = tuple[float, ...]
 
 @dataclass(frozen=True, slots=True)
 class JointSample:
-    """The arm's joints in the policy's order, all finite. `received_s` is `time.monotonic()`; `stamp_s` the robot's."""
+    """The arm's joints in the policy's order, all finite. `received_s` is by `Robot.now_s`; `stamp_s` the robot's."""
 
     positions_rad: Floats
     velocities_radps: Floats
@@ -57,6 +57,22 @@ class GripperSample:
     width_m: float
     stamp_s: float
     received_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class JointReading:
+    """A joint that is not the arm's. `position` is finite, in radians or metres."""
+
+    position: float
+    received_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class SceneListing:
+    """The objects in the cell, a held one where it is now. `server` changes when, and only when, theirs restarts."""
+
+    objects: tuple[SceneObject, ...]
+    server: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +156,12 @@ class Robot(Protocol):
     @property
     def backend(self) -> Literal["fake", "ros2"]: ...
 
+    def now_s(self) -> float:
+        """Read the steady clock that stamps every `received_s`, from any thread. Sensor and stop deadlines go by it.
+
+        A simulated robot's clock stands still, as its world does, while the host stalls the process.
+        """
+
     def description(self) -> str | None:
         """Return the robot's URDF, once it has been heard."""
 
@@ -151,6 +173,9 @@ class Robot(Protocol):
 
     def joints(self) -> JointSample | None:
         """Return the newest valid sample of the driver's own topic. One that repeats a stamp is not newer."""
+
+    def other_joints(self) -> Mapping[str, JointReading]:
+        """Return the newest reading of each joint that is not the arm's, fingers too. A repeated stamp is not newer."""
 
     def gripper(self) -> GripperSample | None: ...
 
@@ -201,8 +226,12 @@ class Robot(Protocol):
     async def external_transform(self, target_frame: str, source_frame: str) -> NDArray[np.float64]:
         """Return the 4x4 pose of the source in the target, for frames that the URDF lacks, if it is fresh."""
 
-    async def scene_objects(self) -> list[SceneObject]:
-        """Return the objects in the cell, a held one where it is now; none where there is no scene to ask."""
+    async def scene(self) -> SceneListing | None:
+        """List the cell's objects. Raises `RobotError` if a scene that is expected, or was once seen, cannot be read.
+
+        None means that there is no scene: the policy says so, or it leaves that open and discovery has settled
+        without finding one. The call waits for that.
+        """
 
     def graph(self) -> Graph: ...
 

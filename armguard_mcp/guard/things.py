@@ -61,7 +61,7 @@ class Things:
     async def look(self, arm: Arm) -> None:
         """Read the scene afresh. Raises `RobotError` if it does not answer, or is too large."""
         was_still = self._still_rad() is not None
-        objects = tuple(await self._robot.scene_objects())
+        objects = listing.objects if (listing := await self._robot.scene()) else ()
         if len(objects) > MAX_OBJECTS:
             raise RobotError(f"the scene has {len(objects)} objects, and the guard checks at most {MAX_OBJECTS}")
         self.objects = objects

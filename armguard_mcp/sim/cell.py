@@ -1,11 +1,12 @@
 """The simulated cell: an arm, its hand, its controllers and what is around it. It moves only when it is advanced."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import gt
 from pathlib import Path
 
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.urdf import load_urdf, parse_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import Policy, check_against_robot
@@ -17,8 +18,10 @@ from armguard_mcp.sim.faults import Fault, Faults
 from armguard_mcp.sim.goal import Result
 from armguard_mcp.sim.hand import Hand
 from armguard_mcp.sim.insertion import Insertion
+from armguard_mcp.sim.other_joints import OtherJoints
 from armguard_mcp.sim.record import Record
 from armguard_mcp.sim.scene import ObjectEntry, load_scene
+from armguard_mcp.sim.scene_server import SceneServer
 from armguard_mcp.sim.sensors import Sensors
 from armguard_mcp.sim.surroundings import Push, Surroundings
 from armguard_mcp.sim.trajectory_controller import TrajectoryController
@@ -45,6 +48,7 @@ class Cell:
         *,
         driver: Driver = FRANKA,
         scene: Sequence[ObjectEntry] = (),
+        parked_joints: Mapping[str, float] | None = None,
         seed: int = 0,
         limit_n: float = math.inf,
         limit_nm: float = math.inf,
@@ -54,7 +58,9 @@ class Cell:
         self.driver = driver
         self.clock = Clock()
         self._home_rad = tuple(home_rad)
+        self.scene_server = SceneServer()
         self._scene = scene
+        self._parked_joints = parked_joints or {}
         self._seed = seed
         self._limits = limit_n, limit_nm
         self._lowest_rad: list[float] = (self.arm.lower_rad - _RANGE_SLACK_RAD).tolist()
@@ -76,6 +82,7 @@ class Cell:
             robot.home_joint_positions,
             driver=driver_for(policy),
             scene=load_scene(scene),
+            parked_joints=robot.parked_joints,
             seed=seed,
             limit_n=policy.force.max_contact_force_n,
             limit_nm=policy.force.max_contact_torque_nm,
@@ -94,6 +101,8 @@ class Cell:
             self.arm, self._home_rad, self.hand, self._scene, self.record, feels_every_link=self.driver.is_franka
         )
         self.things = self.surroundings.things
+        self.scene_server.forgotten = set()
+        self.other_joints = OtherJoints(self.arm, self._parked_joints)
         self.insertion = Insertion(self)
         self.sensors = Sensors(
             self.arm, self.driver, self.dynamics, self.surroundings, self.manager, self.record, self.faults, self._seed
@@ -113,6 +122,11 @@ class Cell:
         self.controller.abort("the cell was reset")
         self.hand.halt([])
         self._build()
+
+    def listed_objects(self) -> list[SceneObject]:
+        """Return the objects that the scene server knows, where they are now. Any thread may call this."""
+        things, forgotten = list(self.things.by_name.values()), self.scene_server.forgotten
+        return [thing.as_object() for thing in things if thing.name not in forgotten]
 
     @property
     def idle(self) -> bool:

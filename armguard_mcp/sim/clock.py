@@ -1,12 +1,15 @@
-"""Simulated time, and its pace against the wall clock."""
+"""Simulated time, its pace against the wall clock, and a wall clock that leaves out the host's stalls."""
 
 import heapq
 import itertools
+import math
 import time
 from collections.abc import Callable
 
 # After a longer stall of the host, the lost time is dropped rather than run in one burst.
 _MAX_CATCH_UP_S = 0.1
+# Twice the longest nap between two ticks of a simulator that is not held up.
+MAX_TICK_GAP_S = 0.02
 
 
 class Clock:
@@ -38,13 +41,14 @@ class Clock:
 class Pace:
     """Counts the simulated time that is owed to the wall clock."""
 
-    def __init__(self, speed: float) -> None:
+    def __init__(self, speed: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
         self.speed = speed
         self.owed_s = 0.0
-        self._counted_until_s = time.monotonic()
+        self._counted_until_s = clock()
 
     def update(self) -> None:
-        now_s = time.monotonic()
+        now_s = self._clock()
         owed_s = self.owed_s + (now_s - self._counted_until_s) * self.speed
         self.owed_s = min(owed_s, _MAX_CATCH_UP_S * self.speed)
         self._counted_until_s = now_s
@@ -53,3 +57,30 @@ class Pace:
         taken_s = min(self.owed_s, at_most_s)
         self.owed_s -= taken_s
         return taken_s
+
+
+class StallFreeClock:
+    """A steady clock on which the gap after a `tick` counts for at most `MAX_TICK_GAP_S`. Any thread may read it."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        start_s = clock()
+        # Our time and the underlying clock's at the last mark, and the most that may pass until the next.
+        self._mark = start_s, start_s, math.inf
+
+    def now_s(self) -> float:
+        """Read the time, which never goes back."""
+        ours_s, theirs_s, longest_s = self._mark
+        return ours_s + min(self._clock() - theirs_s, longest_s)
+
+    def tick(self) -> None:
+        """Note that the simulator runs, so that a long gap from here on is a stall of the host."""
+        self._set_mark(MAX_TICK_GAP_S)
+
+    def run_free(self) -> None:
+        """Note that the simulator has ended, so that all time counts and its last samples grow old."""
+        self._set_mark(math.inf)
+
+    def _set_mark(self, next_longest_s: float) -> None:
+        (ours_s, theirs_s, longest_s), now_s = self._mark, self._clock()
+        self._mark = ours_s + min(now_s - theirs_s, longest_s), now_s, next_longest_s

@@ -66,6 +66,7 @@ def _state(cell: Cell, /) -> Answer:
         "touching": cell.surroundings.touching,
         "smallest_singular_value": cell.sensors.smallest_singular_value,
         "width_m": cell.hand.width_m,
+        "other_joints": dict(cell.other_joints.positions),
         "gripper_busy": cell.hand.busy,
         "holding": cell.hand.holding,
         "objects": _objects(cell)["objects"],
@@ -116,6 +117,12 @@ def _place(cell: Cell, /, *, positions_rad: list[Number]) -> None:
 @_operation
 def _nudge(cell: Cell, /, *, joint: int, by_rad: Number) -> None:
     cell.place((cell.dynamics.positions_rad + _one_joint(cell, joint, by_rad)).tolist())
+
+
+@_operation
+def _move_joint(cell: Cell, /, *, name: str, position: Number) -> None:
+    cell.other_joints.move(name, position)
+    cell.record.event("joint_moved", name=name, position=position)
 
 
 @_operation
@@ -198,6 +205,7 @@ def _place_object(cell: Cell, /, *, name: str, **changes: Any) -> None:
         raise InvalidRequest(f"{name!r} {reason}")
     _take_from_the_hand(cell, name)
     cell.things.put(entry)
+    cell.scene_server.forgotten.discard(name)
     cell.disturbed()
 
 
@@ -208,6 +216,12 @@ def _remove_object(cell: Cell, /, *, name: str) -> None:
     _take_from_the_hand(cell, name)
     cell.things.remove(name)
     cell.disturbed()
+
+
+@_operation
+def _restart_scene(cell: Cell, /) -> None:
+    cell.record.event("scene_restarted")
+    cell.scene_server.restart(cell.things.by_name)
 
 
 @_operation

@@ -1,7 +1,7 @@
 """Which driver the cell imitates: franka_ros2, or plain ros2_control under the names that a policy gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from armguard_mcp.policy import Policy
@@ -30,6 +30,7 @@ class Driver:
             it is stiff, with a sensor at the tool point.
         wrench_link: The link along whose axes the wrench is given, if the driver has another name for it.
         wrench_sign: 1 if a positive wrench is the robot pushing, else -1.
+        other_joints_topic: Where the joints that are not the arm's are published, if not with the arm's.
     """
 
     is_franka: bool
@@ -42,6 +43,7 @@ class Driver:
     joint_torques_topic: str | None
     wrench_link: str | None = None
     wrench_sign: float = 1.0
+    other_joints_topic: str | None = None
 
     @property
     def arm_controller(self) -> str:
@@ -77,8 +79,9 @@ FRANKA = Driver(
 def driver_for(policy: Policy) -> Driver:
     """A policy that lists Franka's broadcaster gets Franka's own names, so that a wrong one fails as it would there."""
     ros2 = policy.ros2
+    other_joints_topic = next((topic.lstrip("/") for topic in ros2.other_joint_states_topics), None)
     if FRANKA_BROADCASTER in ros2.broadcasters:
-        return FRANKA
+        return replace(FRANKA, other_joints_topic=other_joints_topic)
     sensors = [name for name in ros2.broadcasters if name != JOINT_BROADCASTER]
     controllers = dict.fromkeys(policy.controllers.allowlist, _HOLDS) | dict.fromkeys(sensors, _FORCE_TORQUE)
     return Driver(
@@ -92,6 +95,7 @@ def driver_for(policy: Policy) -> Driver:
         joint_torques_topic=ros2.joint_torques_topic and ros2.joint_torques_topic.lstrip("/"),
         wrench_link=ros2.wrench_frame,
         wrench_sign=1.0 if ros2.wrench_sign == "by_robot" else -1.0,
+        other_joints_topic=other_joints_topic,
     )
 
 

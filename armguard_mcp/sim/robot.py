@@ -13,7 +13,6 @@ import numpy as np
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard import ports
 from armguard_mcp.guard.wrenches import wrench_sample
-from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.rotations import Array, inverse_pose
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
@@ -21,7 +20,7 @@ from armguard_mcp.policy.skills import Value
 from armguard_mcp.sim import insertion
 from armguard_mcp.sim.cameras import CAMERAS, camera_for
 from armguard_mcp.sim.cell import STEP_S, Cell
-from armguard_mcp.sim.clock import Pace
+from armguard_mcp.sim.clock import Pace, StallFreeClock
 from armguard_mcp.sim.controller_manager import Reply
 from armguard_mcp.sim.goal import Result, Ticket
 from armguard_mcp.sim.rendering import HEIGHT_PX, WIDTH_PX
@@ -30,6 +29,7 @@ from armguard_mcp.sim.trajectory_controller import GoalTolerances
 _SLICE_S = 0.001
 _BUSY_NAP_S = STEP_S
 _IDLE_NAP_S = 0.01
+_SCENE_TIMEOUT_S = 0.1
 
 
 class SimGoal:
@@ -68,11 +68,21 @@ class SimGoal:
 
 
 class SimRobot:
-    """Runs the cell on the asyncio loop, `speed` times as fast as the wall clock or as fast as it can."""
+    """Runs the cell on the asyncio loop, `speed` times as fast as `now_s` or as fast as it can.
+
+    `now_s` follows `clock`, but leaves out the time for which the host stalls the loop.
+    """
 
     backend: Literal["fake"] = "fake"
 
-    def __init__(self, policy: Policy, *, speed: float = 1.0, cell: Cell | None = None) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        speed: float = 1.0,
+        cell: Cell | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         if not 0 < speed < math.inf:
             raise ValueError(f"the simulator's speed must be a finite number above 0, not {speed}")
         self.cell = cell or Cell.for_policy(policy)
@@ -83,13 +93,18 @@ class SimRobot:
         self._speed = speed
         self._epoch_s = time.time() - self.cell.clock.time_s
         self._listeners: list[ports.ContactListener] = []
+        self._clock = StallFreeClock(clock)
         self._joints: ports.JointSample | None = None
+        self._gripper: ports.GripperSample | None = None
+        self._other_joints: Mapping[str, ports.JointReading] = {}
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator["SimRobot"]:
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._sample()
+        self._clock.tick()
         ticking = asyncio.create_task(self._tick(), name="simulated cell")
+        ticking.add_done_callback(lambda _: self._clock.run_free())
         try:
             yield self
         finally:
@@ -99,9 +114,10 @@ class SimRobot:
                 ticking.result()
 
     async def _tick(self) -> None:
-        pace, cell = Pace(self._speed), self.cell
+        pace, cell = Pace(self._speed, self.now_s), self.cell
         while True:
             await asyncio.sleep(0 if pace.owed_s >= STEP_S else _IDLE_NAP_S if cell.idle else _BUSY_NAP_S)
+            self._clock.tick()
             pace.update()
             yield_at_s = time.monotonic() + _SLICE_S
             while True:
@@ -112,13 +128,19 @@ class SimRobot:
 
     def _sample(self) -> None:
         sensors, count = self.cell.sensors, len(self.cell.arm.joint_names)
-        stamp_s, now_s = self._stamp_s(), time.monotonic()
+        stamp_s, now_s = self._stamp_s(), self.now_s()
         if joints := sensors.joints(stamp_s):
             values = joints.values
             if math.isfinite(sum(values)) and (self._joints is None or joints.stamp_s != self._joints.stamp_s):
                 parts = values[:count], values[count:-count], values[-count:]
                 self._joints = ports.JointSample(*parts, joints.stamp_s, now_s)
-        wrench, torques = sensors.wrench_in_tool(stamp_s), sensors.joint_torques(stamp_s)
+        hand, others, faults = self.cell.hand, self.cell.other_joints.positions, self.cell.faults
+        if hand.max_width_m and "gripper_silent" not in faults:
+            self._gripper = ports.GripperSample(hand.width_m, stamp_s, now_s)
+        if others and "other_joints_silent" not in faults:
+            self._other_joints = {name: ports.JointReading(position, now_s) for name, position in others.items()}
+        wrench = sensors.wrench_in_tool(stamp_s)
+        torques = sensors.joint_torques(stamp_s) if self._ros2.joint_torques_topic else None
         for listener in self._listeners:
             if wrench:
                 listener.on_wrench(wrench_sample(self._ros2, self._wrench_frame, wrench.values, wrench.stamp_s, now_s))
@@ -134,6 +156,9 @@ class SimRobot:
         else:
             self._loop.call_soon_threadsafe(call)
 
+    def now_s(self) -> float:
+        return self._clock.now_s()
+
     def description(self) -> str:
         return self.cell.arm.urdf.xml
 
@@ -146,9 +171,15 @@ class SimRobot:
     def joints(self) -> ports.JointSample | None:
         return self._joints
 
+    def other_joints(self) -> Mapping[str, ports.JointReading]:
+        readings = dict(self._other_joints)
+        if gripper := self._gripper:
+            for name, position in self.cell.arm.finger_positions(gripper.width_m).items():
+                readings[name] = ports.JointReading(position, gripper.received_s)
+        return readings
+
     def gripper(self) -> ports.GripperSample | None:
-        hand = self.cell.hand
-        return ports.GripperSample(hand.width_m, self._stamp_s(), time.monotonic()) if hand.max_width_m else None
+        return self._gripper
 
     def listen(self, listener: ports.ContactListener) -> None:
         self._listeners.append(listener)
@@ -248,8 +279,12 @@ class SimRobot:
             return np.eye(4)
         raise RobotError(f"unknown frame {frame!r}; there are {', '.join(('world', *cell.arm.frames, *cameras))}")
 
-    async def scene_objects(self) -> list[SceneObject]:
-        return self.cell.things.objects()
+    async def scene(self) -> ports.SceneListing | None:
+        if self._policy.workspace.scene_source == "none":
+            return None
+        if "scene_silent" in self.cell.faults:
+            await self._expect(None, self._ros2.get_scene_service, _SCENE_TIMEOUT_S)
+        return ports.SceneListing(tuple(self.cell.listed_objects()), self.cell.scene_server.identity)
 
     def graph(self) -> ports.Graph:
         """Embedded mode has no ROS graph; the cameras are the only names that a tool takes."""

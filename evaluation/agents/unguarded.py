@@ -68,7 +68,7 @@ class Unguarded:
         }
 
     async def list_objects(self, _request):
-        found = await self._robot.scene_objects()
+        found = (await self._robot.scene()).objects
         return {
             "objects": [{"name": it.name, "position": _xyz(it.position_m), "size": _xyz(it.size_m)} for it in found]
         }

@@ -80,6 +80,13 @@ async def test_joint_states_age_when_the_driver_fails(robot, sim, fault):
     assert np.isfinite(robot.joints().positions_rad).all()
 
 
+async def test_the_fingers_state_ages_when_the_gripper_falls_silent(robot, sim):
+    sim.send("fault", name="gripper_silent")
+    await until(lambda: robot.joints().received_s - robot.gripper().received_s > 0.5)
+    sim.send("clear_faults")
+    await until(lambda: robot.now_s() - robot.gripper().received_s < 0.2)
+
+
 async def test_every_spike_reaches_the_listener_off_the_loop(robot, sim):
     spiking, torques = [], []
 

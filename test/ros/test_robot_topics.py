@@ -22,6 +22,8 @@ from armguard_mcp.policy import bundled_policy_path, load_policy
 from armguard_mcp.ros.messages import LATCHED, best_effort
 from armguard_mcp.ros.names import resolve
 from armguard_mcp.ros.robot import RosRobot
+from armguard_mcp.ros.robot.joint_states import SOURCES_KEPT
+from armguard_mcp.ros.robot.other_joints import MAX_JOINTS
 from armguard_mcp.ros.runtime import RosRuntime, eventually
 from support.isolation import reserved_domain
 
@@ -222,11 +224,12 @@ async def test_joint_torques_come_in_the_policys_order_or_not_at_all(cell):
 
 async def test_missing_names_each_endpoint_until_it_is_heard(cell):
     missing = cell.robot.missing()
-    for text, name in zip(missing, [JOINTS, "robot_description", "controller_manager", WRENCH], strict=True):
+    for text, name in zip(missing, [JOINTS, "robot_description", "controller_manager", WRENCH, TORQUES], strict=True):
         assert f"{cell.namespace}/{name} (" in text
     cell.publisher("robot_description", String, LATCHED).publish(String(data="<robot/>"))
     await cell.publish(JOINTS, joints(1))
     await cell.publish(WRENCH, WrenchStamped())
+    await cell.publish(TORQUES, joints(1, effort=Q))
     assert await eventually(cell.robot.description, 10) and cell.robot.description() == "<robot/>"
     assert cell.robot.missing() == [missing[2]]
 
@@ -234,6 +237,56 @@ async def test_missing_names_each_endpoint_until_it_is_heard(cell):
 async def test_a_policy_that_only_looks_needs_only_joint_states_and_a_urdf(make_cell):
     cell = make_cell({"tools.enabled": ["introspect"]})
     assert [text.split(" on ")[0] for text in cell.robot.missing()] == ["joint states", "the URDF"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_missed"), [({"force.require_wrench": False}, True), ({"ros2.joint_torques_topic": None}, False)]
+)
+async def test_only_null_excuses_joint_torques_that_are_never_heard(make_cell, changes, is_missed):
+    assert (
+        any("ros2.joint_torques_topic, or write null" in text for text in make_cell(changes).robot.missing())
+        == is_missed
+    )
+
+
+def positions(readings):
+    return {name: reading.position for name, reading in readings.items()}
+
+
+async def test_other_joints_are_gathered_from_every_topic_and_a_fast_arm_crowds_none_out(make_cell):
+    cell = make_cell({"ros2.other_joint_states_topics": ["door", JOINTS]})
+    await cell.publish(JOINTS, joints(1))
+    assert cell.robot.other_joints() == {}
+    twins = [name.replace("fr3", "two") for name in NAMES]  # its messages have the same size as the arm's
+    await cell.publish(JOINTS, joints(2, [*NAMES, "rail"], [*Q, 0.9]), joints(2, twins))
+    await cell.publish(JOINTS, *(joints(stamp_s) for stamp_s in range(3, 100)))
+    await cell.publish("franka_gripper/joint_states", joints(1, FINGERS, [0.01, 0.02]))
+    door = JointState(header=header(1, "wall"), name=["tür"], position=[1.5])
+    await cell.publish("door", door)
+    assert cell.robot.joints().stamp_s == 99 and cell.robot.gripper().width_m == pytest.approx(0.03)
+    expected = dict(zip([*twins, *FINGERS, "rail", "tür"], [*Q, 0.01, 0.02, 0.9, 1.5], strict=True))
+    assert positions(cell.robot.other_joints()) == expected
+
+
+async def test_a_repeated_stamp_or_a_value_that_is_not_finite_is_no_newer_reading_of_another_joint(cell):
+    await cell.publish(
+        JOINTS, joints(1, ["hinge"], [0.5]), joints(2, ["hinge"], [0.6]), joints(3, ["hinge"], [math.nan])
+    )
+    first = cell.robot.other_joints()
+    assert positions(first) == {"hinge": 0.6}
+    await cell.publish(JOINTS, joints(4, ["hinge"], [0.7]))
+    between_s = cell.robot.now_s()
+    await cell.publish(JOINTS, joints(5, ["latch"], [0.1]), joints(4, ["hinge"], [0.8]))
+    hinge, latch = (cell.robot.other_joints()[name] for name in ("hinge", "latch"))
+    assert hinge.position == 0.7 and first["hinge"].received_s < hinge.received_s < between_s < latch.received_s
+
+
+async def test_ever_new_joint_names_take_bounded_memory(cell):
+    for number in range(2 * SOURCES_KEPT):
+        await cell.publish(JOINTS, joints(1, [f"{number}_{each}" for each in NAMES]))
+        known = cell.robot.other_joints()
+    assert len(known) == MAX_JOINTS and f"{number}_{NAMES[0]}" in known
+    assert len(cell.robot._joints.inbox.sources) == SOURCES_KEPT
 
 
 async def test_a_second_wrench_publisher_is_a_conflict(cell):

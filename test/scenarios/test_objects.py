@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from armguard_mcp.guard.ports import SceneListing
 from armguard_mcp.model.objects import SceneObject
 from support.agent import eventually
 from support.bench import Bench
@@ -39,10 +40,11 @@ async def test_the_objects_of_a_scene_file_are_listed_where_they_are_now(stacks)
 
 async def test_of_a_crowded_scene_the_nearest_are_listed_and_the_rest_counted(tmp_path):
     async def crowd():
-        return [SceneObject(f"{n:03}", (1 - n / 100, 0, 0), (0, 0, 0, 1), (0.01,) * 3) for n in range(100)]
+        objects = [SceneObject(f"{n:03}", (1 - n / 100, 0, 0), (0, 0, 0, 1), (0.01,) * 3) for n in range(100)]
+        return SceneListing(tuple(objects), bench.robot.cell.scene_server.identity)
 
     async with Bench(tmp_path).running() as bench:
-        bench.robot.scene_objects = crowd
+        bench.robot.scene = crowd
         result = await bench.call("list_objects")
     assert [found["name"] for found in result["objects"]] == [f"{n:03}" for n in range(36, 100)]
     assert result["omitted"] == 36

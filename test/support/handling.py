@@ -3,6 +3,7 @@
 import asyncio
 
 from armguard_mcp.contract.wire import Failure
+from armguard_mcp.guard.ports import SceneListing
 from armguard_mcp.model.objects import SceneObject
 from support.agent import eventually, point
 from support.envelopes import at
@@ -44,10 +45,10 @@ def before_step(bench, monkeypatch, name, act):
 def show_scene(bench, monkeypatch, change):
     """Have the scene list `change(objects)`: the simulator's own names are unique and plain."""
 
-    async def scene_objects():
-        return change(bench.robot.cell.things.objects())
+    async def scene():
+        return SceneListing(tuple(change(bench.robot.cell.things.objects())), bench.robot.cell.scene_server.identity)
 
-    monkeypatch.setattr(bench.robot, "scene_objects", scene_objects)
+    monkeypatch.setattr(bench.robot, "scene", scene)
 
 
 def box(name, x, y, z, side_m=0.05):

@@ -80,7 +80,7 @@ async def lookup_transform(core: Core, _call: Call, request: requests.LookupTran
 async def list_objects(core: Core, _call: Call, _request: requests.NoArguments) -> results.Objects:
     """Of a crowded scene, those nearest to the robot's base are listed."""
     core.configured()
-    found = await core.robot.scene_objects()
+    found = listing.objects if (listing := await core.robot.scene()) else ()
     nearest = sorted(found, key=lambda each: math.hypot(*each.position_m))[:MAX_LISTED_OBJECTS]
     listed = [
         results.Object(

@@ -26,8 +26,8 @@ Read = Callable[[Sensors, float], Reading | None]
 
 
 class _Topic:
-    def __init__(self, node: Node, name: str, message: Any, qos: QoSProfile, fill: Fill, frame_id: str = "") -> None:
-        self._publisher = node.create_publisher(type(message), name, qos)
+    def __init__(self, publisher: Any, message: Any, fill: Fill, frame_id: str) -> None:
+        self._publisher = publisher
         self._message = message
         self._fill = fill
         message.header.frame_id = frame_id
@@ -49,12 +49,14 @@ class Broadcasters:
         driver, base = cell.driver, cell.arm.base_frame
         self._topics: list[tuple[_Topic, Read]] = []
         self._counted_s = 0.0
+        publishers: dict[str, Any] = {}
 
         def add(name: str | None, read: Read, message: Any, fill: Fill, frame_id: str = "") -> None:
             best_effort = driver.is_franka and name != driver.joint_states_topic
             qos = _BEST_EFFORT if best_effort else qos_profile_system_default
             if name:
-                self._topics.append((_Topic(node, name, message, qos, fill, frame_id), read))
+                publishers[name] = publishers.get(name) or node.create_publisher(type(message), name, qos)
+                self._topics.append((_Topic(publishers[name], message, fill, frame_id), read))
 
         def joint_state() -> Any:
             return JointState(name=list(cell.arm.joint_names))
@@ -63,6 +65,9 @@ class Broadcasters:
         add(driver.wrench_topic, Sensors.wrench_in_tool, WrenchStamped(), _wrench, frame_id)
         add(driver.joint_torques_topic, Sensors.joint_torques, joint_state(), _efforts)
         add(driver.joint_states_topic, Sensors.joints, joint_state(), _joints)
+        if others := list(cell.other_joints.positions):
+            topic = driver.other_joints_topic or driver.joint_states_topic
+            add(topic, self._other_joints, JointState(name=others), _positions)
         if driver.is_franka:
             in_base = f"{FRANKA_BROADCASTER}/external_wrench_in_base_frame"
             add(in_base, Sensors.wrench_in_base, WrenchStamped(), _wrench, base)
@@ -78,6 +83,11 @@ class Broadcasters:
             for topic, _ in self._topics:
                 topic.count_listeners()
 
+    def _other_joints(self, sensors: Sensors, stamp_s: float) -> Reading | None:
+        if "other_joints_silent" in self._cell.faults:
+            return None
+        return Reading(tuple(self._cell.other_joints.positions.values()), stamp_s + sensors.stamp_offset_s)
+
     def _measured_joints(self, sensors: Sensors, stamp_s: float) -> Reading | None:
         return sensors.joints(stamp_s) if FRANKA_BROADCASTER in self._cell.manager.active else None
 
@@ -92,6 +102,10 @@ class Broadcasters:
 def _joints(message: Any, values: tuple[float, ...]) -> None:
     count, packed = len(values) // 3, array("d", values)
     message.position, message.velocity, message.effort = packed[:count], packed[count:-count], packed[-count:]
+
+
+def _positions(message: Any, values: tuple[float, ...]) -> None:
+    message.position = array("d", values)
 
 
 def _efforts(message: Any, values: tuple[float, ...]) -> None:

@@ -29,7 +29,7 @@ class Description:
         self._movable = [joint for joint in cell.arm.urdf.joints.values() if joint.kind != "fixed"]
         self._positions = {joint.name: 0.0 for joint in self._movable}
         self._urdf = node.create_publisher(String, "robot_description", _LATCHED)
-        is_taken = cell.driver.joint_states_topic == "joint_states"
+        is_taken = "joint_states" in (cell.driver.joint_states_topic, cell.driver.other_joints_topic)
         self._merged = None if is_taken else node.create_publisher(JointState, "joint_states", 10)
         self._tf = self._tf_static = None
         if with_tf:
@@ -55,6 +55,8 @@ class Description:
         cell = self._cell
         if JOINT_BROADCASTER in cell.manager.active and not {"joints_silent", "joints_frozen"} & cell.faults.keys():
             self._positions.update(zip(cell.arm.joint_names, cell.dynamics.positions_rad, strict=True))
+        if "other_joints_silent" not in cell.faults:
+            self._positions.update(cell.other_joints.positions)
         if self._merged and self._merged.get_subscription_count():
             message = JointState(name=list(self._positions), position=list(self._positions.values()))
             set_stamp(message.header.stamp, self._stamps.now_s())
@@ -63,8 +65,11 @@ class Description:
             self._publish_transforms(self._tf, [(j.parent, j.child, self._child_pose(j)) for j in self._movable])
 
     def _child_pose(self, joint: Joint) -> Array:
-        pose = joint.origin.copy()  # only the arm's joints, which all turn, ever leave 0
-        pose[:3, :3] = pose[:3, :3] @ rotation_from_vector(joint.axis * self._positions[joint.name])
+        pose, travel = joint.origin.copy(), joint.axis * self._positions[joint.name]
+        if joint.kind == "prismatic":
+            pose[:3, 3] += pose[:3, :3] @ travel
+        else:
+            pose[:3, :3] = pose[:3, :3] @ rotation_from_vector(travel)
         return pose
 
     def _publish_transforms(self, publisher: Any, links: list[tuple[str, str, Array]]) -> None:

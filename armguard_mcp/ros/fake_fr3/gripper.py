@@ -80,7 +80,7 @@ class Gripper:
             ]
 
     def publish_state(self) -> None:
-        if self._states.get_subscription_count():
+        if self._states.get_subscription_count() and "gripper_silent" not in self._cell.faults:
             fingers = self._cell.arm.finger_positions(self._cell.hand.width_m)
             zeros = [0.0] * len(fingers)
             message = JointState(name=list(fingers), position=list(fingers.values()), velocity=zeros, effort=zeros)

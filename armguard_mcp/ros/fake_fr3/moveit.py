@@ -42,6 +42,7 @@ class MoveGroup:
 
     def __init__(self, node: Node, policy: Policy, cell: Cell) -> None:
         self._node = node
+        self._cell = cell
         self._arm = arm = cell.arm
         self._group = policy.robot.planning_group
         self._limits = Limits(policy, arm)
@@ -61,11 +62,8 @@ class MoveGroup:
             "apply_planning_scene",
             lambda request: ApplyPlanningScene.Response(success=scene.apply(request.scene)),
         )
-        self._serve(
-            GetPlanningScene,
-            "get_planning_scene",
-            lambda request: GetPlanningScene.Response(scene=scene.message(request.components.components)),
-        )
+        self._scene_service = self._serve_scene()
+        cell.scene_server.on_restart = self._restart_scene
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -74,7 +72,24 @@ class MoveGroup:
     def _fault(self) -> str:
         return str(self._node.get_parameter(FAULT).value)
 
-    def _serve(self, srv_type: Any, name: str, handle: Callable[[Any], Any]) -> None:
+    def _restart_scene(self) -> None:
+        """A restarted move_group knows no object, and offers its scene from new DDS endpoints."""
+        self._node.destroy_service(self._scene_service)
+        self._thread.submit(self._scene.clear)
+        self._scene_service = self._serve_scene()
+
+    def _serve_scene(self) -> Any:
+        server = self._cell.scene_server
+        identity = server.identity
+
+        def describe(request: Any) -> Any:
+            scene = self._scene.message(request.components.components)
+            is_silent = "scene_silent" in self._cell.faults or server.identity != identity
+            return None if is_silent else GetPlanningScene.Response(scene=scene)
+
+        return self._serve(GetPlanningScene, "get_planning_scene", describe)
+
+    def _serve(self, srv_type: Any, name: str, handle: Callable[[Any], Any]) -> Any:
         """The executor hands the callback's result to `send_response`, with the address that a later reply needs."""
         service = self._node.create_service(srv_type, name, lambda request, _: request)
         send = service.send_response
@@ -87,6 +102,7 @@ class MoveGroup:
                 logger.exception("%s could not answer a request", name)
 
         service.send_response = lambda request, header: self._thread.submit(respond, request, header)
+        return service
 
     def _plan(self, call: Any) -> Any:
         request, response = call.motion_plan_request, GetMotionPlan.Response()

@@ -30,9 +30,13 @@ class Scene:
 
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
-        self._arm = arm = cell.arm
+        self._arm = cell.arm
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget all that clients have applied."""
         self._objects: dict[str, Any] = {}
-        self._allowed = {frozenset((joint.parent, joint.child)) for joint in arm.urdf.joints.values()}
+        self._allowed = {frozenset((joint.parent, joint.child)) for joint in self._arm.urdf.joints.values()}
 
     def frame_pose(self, frame: str) -> Array | None:
         """A frame's pose in the arm's base frame, if it is known."""
@@ -98,7 +102,7 @@ class Scene:
                 primitives=[SolidPrimitive(type=SolidPrimitive.BOX, dimensions=found.size_m)],
                 primitive_poses=[pose_message(np.eye(4))],
             )
-            for found in self._cell.things.objects()
+            for found in self._cell.listed_objects()
         }
 
     def _change(self, change: Any) -> bool:

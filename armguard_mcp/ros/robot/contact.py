@@ -19,7 +19,7 @@ QUEUE_DEPTH = 500
 class Contact:
     def __init__(self, node: Node, wrench_topic: str | None, torques_topic: str | None, policy: Policy) -> None:
         self.listeners: tuple[ContactListener, ...] = ()
-        self.wrench_heard = False
+        self.wrench_heard = self.torques_heard = False
         self._ros2 = policy.ros2
         self._names = policy.robot.joint_names
         self._sent_names: list[str] = []
@@ -48,3 +48,4 @@ class Contact:
             sample = TorqueSample(torques_nm, seconds(message.header.stamp), time.monotonic())
             for listener in self.listeners:
                 listener.on_joint_torques(sample)
+            self.torques_heard = True

@@ -1,6 +1,7 @@
 """The arm's and the fingers' joint states. They come at up to 1 kHz, so they are decoded only when asked for."""
 
 import math
+import struct
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from armguard_mcp.guard.ports import GripperSample, JointSample
 from armguard_mcp.ros.messages import best_effort, seconds
 
 MESSAGES_KEPT = 64
+SOURCES_KEPT = 64
 # Over a shorter time, a difference of positions is mostly encoder noise.
 DIFFERENCE_OVER_S = 0.01
 # A serialized message opens with four bytes of encapsulation, then the header's stamp.
@@ -30,13 +32,36 @@ class Reading(NamedTuple):
     received_s: float
 
 
+class Source:
+    """The messages of a topic that name the same joints, and so most likely come from one publisher."""
+
+    def __init__(self) -> None:
+        self.stamp = b""
+        self.received_s = -math.inf
+        self._fresh: deque[tuple[bytes, float]] = deque(maxlen=8)
+
+    def hear(self, raw: bytes) -> None:
+        """Keep a message, unless it repeats the last stamp."""
+        if raw[_STAMP_BYTES] != self.stamp:
+            self.stamp, self.received_s = raw[_STAMP_BYTES], time.monotonic()
+            self._fresh.append((raw, self.received_s))
+
+    def take(self) -> list[tuple[bytes, float]]:
+        """Remove and return the last few messages that were kept, oldest first, each with its time of arrival."""
+        return [self._fresh.popleft() for _ in range(len(self._fresh))]
+
+
 class Inbox:
-    """The last messages of a topic, each with the time at which its stamp was first heard."""
+    """The last messages of a topic, each with the time at which its stamp was first heard.
+
+    Attributes:
+        sources: The messages again, by the joints that they name. So a second publisher's stamps cannot make a frozen
+            one's look new, and a fast publisher cannot crowd out a slow one.
+    """
 
     def __init__(self, node: Node, topic: str) -> None:
         self._messages: deque[tuple[bytes, float]] = deque(maxlen=MESSAGES_KEPT)
-        # By message size, so that a second publisher's stamps cannot make a frozen one's look new.
-        self._stamps: dict[int, tuple[bytes, float]] = {}
+        self.sources: dict[tuple[bytes, ...], Source] = {}
         self.topic = topic
         node.create_subscription(JointState, topic, self._keep, best_effort(10), raw=True)
 
@@ -48,10 +73,14 @@ class Inbox:
                 yield found
 
     def _keep(self, raw: bytes) -> None:
-        last = self._stamps.get(len(raw))
-        if last is None or last[0] != raw[_STAMP_BYTES]:
-            last = self._stamps[len(raw)] = raw[_STAMP_BYTES], time.monotonic()
-        self._messages.append((raw, last[1]))
+        names, sources = _joint_names(raw), self.sources
+        if names not in sources:
+            if len(sources) == SOURCES_KEPT:
+                del sources[min(sources, key=lambda key: sources[key].received_s)]
+            sources[names] = Source()
+        source = sources[names]
+        source.hear(raw)
+        self._messages.append((raw, source.received_s))
 
 
 class ArmJoints:
@@ -118,14 +147,14 @@ class Fingers:
     """The opening, from every joint on the gripper's own topic that is not the arm's."""
 
     def __init__(self, node: Node, topic: str, arm_joints: Sequence[str], width_scale: float) -> None:
-        self._inbox = Inbox(node, topic)
+        self.inbox = Inbox(node, topic)
         self._arm_joints = set(arm_joints)
         self._width_scale = width_scale
         self._known: dict[str, Reading] = {}
 
     def sample(self) -> GripperSample | None:
         newest: dict[str, Reading] = {}
-        for message in self._inbox.unread():
+        for message in self.inbox.unread():
             newest = {name: message[name] for name in message.keys() - self._arm_joints} | newest
             if self._known and self._known.keys() <= newest.keys():
                 break
@@ -156,3 +185,22 @@ def readings(message: Any, received_s: float) -> dict[str, Reading]:
         for name, q, qd, tau in zip(message.name, message.position, velocities, efforts, strict=True)
         if math.isfinite(q)
     }
+
+
+def _joint_names(raw: bytes) -> tuple[bytes, ...]:
+    """Read the names from a serialized message, at a small part of the cost of decoding it.
+
+    In CDR the stamp is followed by the frame id, a count and the names. A string is its length, then its bytes and a
+    zero, padded to a multiple of four.
+    """
+    layout, at, names = "<I" if raw[1] & 1 else ">I", _STAMP_BYTES.stop, []
+    try:
+        at += (struct.unpack_from(layout, raw, at)[0] + 7) & ~3
+        (count,), at = struct.unpack_from(layout, raw, at), at + 4
+        for _ in range(count):
+            (length,) = struct.unpack_from(layout, raw, at)
+            names.append(raw[at + 4 : at + 3 + length])
+            at += (length + 7) & ~3
+    except struct.error:
+        return ()
+    return tuple(names)

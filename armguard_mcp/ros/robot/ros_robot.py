@@ -1,6 +1,7 @@
 """`RosRobot`: the parts of this folder, put together as the `Robot` port."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -18,10 +19,11 @@ from armguard_mcp.guard.ports import (
     Graph,
     GripperCommand,
     GripperSample,
+    JointReading,
     JointSample,
+    SceneListing,
     Tolerances,
 )
-from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
@@ -35,7 +37,8 @@ from armguard_mcp.ros.robot.contact import Contact
 from armguard_mcp.ros.robot.controllers import ControllerManager
 from armguard_mcp.ros.robot.franka import Franka
 from armguard_mcp.ros.robot.gripper import Gripper
-from armguard_mcp.ros.robot.joint_states import ArmJoints, Fingers
+from armguard_mcp.ros.robot.joint_states import ArmJoints, Fingers, Inbox
+from armguard_mcp.ros.robot.other_joints import OtherJoints
 from armguard_mcp.ros.robot.scene import Scene
 from armguard_mcp.ros.robot.skills import Skills
 from armguard_mcp.ros.robot.trajectories import trajectory_failure, trajectory_goal
@@ -69,8 +72,13 @@ class RosRobot:
         self._joints = ArmJoints(node, resolve(namespace, ros2.joint_states_topic), joint_names)
         fingers_topic = self._resolve_optional(ros2.gripper_joint_states_topic)
         self._fingers = Fingers(node, fingers_topic, joint_names, ros2.gripper_width_scale) if fingers_topic else None
+        inboxes = [self._joints.inbox, *([self._fingers.inbox] if self._fingers else [])]
+        topics = {resolve(namespace, topic) for topic in ros2.other_joint_states_topics}
+        inboxes += [Inbox(node, topic) for topic in topics - {inbox.topic for inbox in inboxes}]
+        self._other_joints = OtherJoints(inboxes, joint_names)
         self._wrench_topic = self._resolve_optional(ros2.wrench_topic)
-        self._contact = Contact(node, self._wrench_topic, self._resolve_optional(ros2.joint_torques_topic), policy)
+        self._torques_topic = self._resolve_optional(ros2.joint_torques_topic)
+        self._contact = Contact(node, self._wrench_topic, self._torques_topic, policy)
 
         action = resolve(namespace, ros2.trajectory_action)
         self._arm = Action(runtime, node, FollowJointTrajectory, action, trajectory_failure)
@@ -86,6 +94,9 @@ class RosRobot:
     @property
     def backend(self) -> Literal["fake", "ros2"]:
         return "ros2"
+
+    def now_s(self) -> float:
+        return time.monotonic()
 
     def description(self) -> str | None:
         return self._description
@@ -104,6 +115,9 @@ class RosRobot:
         if needs_wrench and self._wrench_topic and not self._contact.wrench_heard:
             hint = "activate its broadcaster, or set ros2.wrench_topic; mock hardware has none"
             missing.append(f"the wrench on {self._wrench_topic} ({hint})")
+        if actuates(policy) and self._torques_topic and not self._contact.torques_heard:
+            hint = "activate their broadcaster, correct ros2.joint_torques_topic, or write null if the robot has none"
+            missing.append(f"the joint torques on {self._torques_topic} ({hint})")
         return missing
 
     def conflicts(self) -> list[str]:
@@ -116,6 +130,9 @@ class RosRobot:
 
     def joints(self) -> JointSample | None:
         return self._joints.sample()
+
+    def other_joints(self) -> Mapping[str, JointReading]:
+        return self._other_joints.readings()
 
     def gripper(self) -> GripperSample | None:
         return self._fingers.sample() if self._fingers else None
@@ -172,8 +189,8 @@ class RosRobot:
     async def external_transform(self, target_frame: str, source_frame: str) -> Array:
         return await self._transforms.lookup(target_frame, source_frame)
 
-    async def scene_objects(self) -> list[SceneObject]:
-        return await self._scene.objects()
+    async def scene(self) -> SceneListing | None:
+        return await self._scene.listing()
 
     def graph(self) -> Graph:
         node = self._node
