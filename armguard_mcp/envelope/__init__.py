@@ -4,7 +4,7 @@ from armguard_mcp.envelope.envelope import Envelope
 from armguard_mcp.envelope.form import MAX_POINTS
 from armguard_mcp.envelope.speed import ESCAPE_SCALING, ESCAPE_TCP_SPEED_MPS
 from armguard_mcp.envelope.touch import TOUCH_SPEED_MPS
-from armguard_mcp.envelope.verdict import Conditions, Verdict
+from armguard_mcp.envelope.verdict import Conditions, Expected, Rest, Verdict
 
 __all__ = [
     "ESCAPE_SCALING",
@@ -13,5 +13,7 @@ __all__ = [
     "TOUCH_SPEED_MPS",
     "Conditions",
     "Envelope",
+    "Expected",
+    "Rest",
     "Verdict",
 ]

@@ -3,16 +3,17 @@
 import itertools
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from armguard_mcp.envelope.scene import Pair, Scene
+from armguard_mcp.envelope.scene import Pair
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Link
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.payload import object_label
-from armguard_mcp.model.proximity import Budget, Question
+from armguard_mcp.model.proximity import Budget, DistanceQuery
 from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.policy import Policy, PolicyError, Problem, Zone
 
@@ -38,16 +39,27 @@ class Thing(Obstacle):
         return cls(object_label(source.name), pose_matrix(source.position_m, source.xyzw), (x, y, z), source=source)
 
 
-def build_scene(
-    policy: Policy, arm: Arm, links: list[Link], margin_m: float, apart_m: float
-) -> tuple[Scene, list[str]]:
-    """The scene, with a note for each pair that is left out unasked. Raises `PolicyError` if home is not clear."""
+class Cell(NamedTuple):
+    """What is settled at start-up.
+
+    Attributes:
+        obstacles: The zones and the floor.
+        exempt: The links that need not keep from one of them.
+        link_pairs: The pairs of links that must keep apart.
+        notes: What was exempted unasked.
+    """
+
+    obstacles: list[Obstacle]
+    exempt: set[tuple[Link, Obstacle]]
+    link_pairs: list[Pair]
+    notes: list[str]
+
+
+def build_cell(policy: Policy, arm: Arm, links: list[Link], margin_m: float, apart_m: float) -> Cell:
+    """Raises `PolicyError` if, at home, a link is within `margin_m` of an obstacle or `apart_m` of another link."""
     home = Home(policy, arm)
     obstacles, exempt, notes = _obstacles(policy, arm, links, home, margin_m)
-    pairs, touching = _link_pairs(policy, arm, links, home, apart_m)
-    if touching:
-        notes.append(f"these links touch at home, so they are not checked against each other: {', '.join(touching)}")
-    return Scene(links, obstacles, exempt, pairs), notes
+    return Cell(obstacles, exempt, _link_pairs(policy, arm, links, home, apart_m), notes)
 
 
 class Home:
@@ -58,12 +70,14 @@ class Home:
         self._opening_m = (0.0, arm.max_opening_m or 0.0)
 
     def is_within(self, pair: Pair, distance_m: float) -> bool:
-        question = Question(distance_m, distance_m, any_breach=True)
-        return pair.approach(self._poses, self._opening_m, question, Budget(_START_UP_STEPS)) is not None
+        query = DistanceQuery(distance_m, distance_m, any_breach=True)
+        return pair.approach(self._poses, self._opening_m, query, Budget(_START_UP_STEPS)) is not None
 
     def with_guess(self, pair: Pair) -> Pair:
         """The pair, with the direction that parts it at home if it is close enough there for that to help."""
-        approach = pair.approach(self._poses, self._opening_m, Question(0.0, 0.15, slack=1.0), Budget(_START_UP_STEPS))
+        approach = pair.approach(
+            self._poses, self._opening_m, DistanceQuery(0.0, 0.15, slack=1.0), Budget(_START_UP_STEPS)
+        )
         return pair._replace(guess=approach.direction) if approach else pair
 
 
@@ -109,23 +123,34 @@ def _obstacles(
     return [entry[0] for entry in entries], exempt, notes
 
 
-def _link_pairs(
-    policy: Policy, arm: Arm, links: list[Link], home: Home, apart_m: float
-) -> tuple[list[Pair], list[str]]:
-    ignored = {frozenset(names) for names in policy.robot.ignored_collision_pairs}
-    solid = {link.name for link in links}
+def _link_pairs(policy: Policy, arm: Arm, links: list[Link], home: Home, apart_m: float) -> list[Pair]:
+    """The pairs to check. One that touches at home could collide elsewhere, so only the policy may leave it out."""
+    ignored = {frozenset(names) for names in policy.robot.ignored_collision_pairs} | _joined(arm, links)
+    pairs = [
+        Pair(outer, inner)
+        for inner, outer in itertools.combinations(links, 2)
+        if inner.body != outer.body and frozenset((inner.name, outer.name)) not in ignored
+    ]
+    if touching := [f"[{pair.other.name}, {pair.link.name}]" for pair in pairs if home.is_within(pair, apart_m)]:
+        reason = (
+            f"these links touch at home: {', '.join(touching)}. Change robot.home_joint_positions or the URDF's "
+            "shapes, or list here the pairs that can never harm each other"
+        )
+        raise PolicyError([Problem("robot.ignored_collision_pairs", reason)])
+    return [home.with_guess(pair) for pair in pairs]
+
+
+def _joined(arm: Arm, links: list[Link]) -> set[frozenset[str]]:
+    """The two shapes that meet at each of the arm's joints, which that joint's limits keep from colliding."""
+    shaped = {link.name: link.body for link in links}
+    mounting = arm.urdf.joints[arm.joint_names[0]].parent
+    joined = set()
     for link in links:
-        above = [joint.parent for joint in arm.urdf.chain_to(link.name) if joint.parent in solid]
-        ignored.add(frozenset((link.name, *above[-1:])))
-    pairs, touching = [], []
-    for inner, outer in itertools.combinations(links, 2):
-        if inner.body == outer.body or frozenset((inner.name, outer.name)) in ignored:
-            continue
-        if home.is_within(pair := Pair(outer, inner), apart_m):
-            touching.append(f"{inner.name} and {outer.name}")
-        else:
-            pairs.append(home.with_guess(pair))
-    return pairs, touching
+        above = [joint.parent for joint in arm.urdf.chain_to(link.name) if joint.parent in shaped]
+        # Further up than the link that the arm is mounted on, a shape is a table or a wall.
+        if above and shaped[above[-1]] == link.body - 1 and (link.body > 1 or above[-1] == mounting):
+            joined.add(frozenset((link.name, above[-1])))
+    return joined
 
 
 def _zone_obstacle(zone: Zone) -> Obstacle:

@@ -14,7 +14,8 @@ from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.verdict import at_time, hard, xyz
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.obstacles import Obstacle
-from armguard_mcp.model.proximity import PRECISION_M, Budget, OutOfBudget, Question
+from armguard_mcp.model.other_links import OtherLink
+from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery, OutOfBudget
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
 
@@ -54,7 +55,7 @@ class CollisionRules:
         findings: list[Finding] = []
         closest = None
         try:
-            for finding in self._scene.near_obstacles(blocks, opening_m, Question(required_m, math.inf), budget):
+            for finding in self._scene.near_obstacles(blocks, opening_m, DistanceQuery(required_m, math.inf), budget):
                 if finding.distance_m < required_m:
                     findings.append(finding)
                 if closest is None or finding.distance_m < closest.distance_m:
@@ -78,9 +79,9 @@ class CollisionRules:
 
     def clearance(self, poses: Array, opening_m: Opening, budget: Budget) -> Clearance | None:
         """The least clearance of one posture, given as the poses of one knot."""
-        question = Question(self.margin_m, math.inf, slack=_WATCH_SLACK)
+        query = DistanceQuery(self.margin_m, math.inf, slack=_WATCH_SLACK)
         try:
-            findings = list(self._scene.near_obstacles(self._scene.blocks(poses), opening_m, question, budget))
+            findings = list(self._scene.near_obstacles(self._scene.blocks(poses), opening_m, query, budget))
         except OutOfBudget:
             return self.unknown_clearance()
         return _clearance(min(findings, key=lambda finding: finding.distance_m), 0.0, 0.0) if findings else None
@@ -95,9 +96,9 @@ class CollisionRules:
         if self._scene.surely_too_close(sweep.poses[:, :: -math.ceil(len(sweep.times_s) / 8)], required_m).any():
             return False
         blocks = self._scene.blocks(sweep.poses)
-        question = Question(required_m, required_m, any_breach=True)
+        query = DistanceQuery(required_m, required_m, any_breach=True)
         return not (
-            any(self._scene.near_obstacles(blocks, opening_m, question, budget))
+            any(self._scene.near_obstacles(blocks, opening_m, query, budget))
             or any(self._scene.near_each_other(blocks, opening_m, PLANNING_PAD_M, budget))
         )
 
@@ -108,9 +109,9 @@ class CollisionRules:
         for posture, pair in self._scene.suspects(poses, margin_m, PLANNING_PAD_M):
             if clear[posture]:
                 required_m = margin_m if isinstance(pair.other, Obstacle) else PLANNING_PAD_M
-                question, budget = Question(required_m, required_m, any_breach=True), Budget(_STEPS_PER_POSTURE)
+                query, budget = DistanceQuery(required_m, required_m, any_breach=True), Budget(_STEPS_PER_POSTURE)
                 try:
-                    clear[posture] = not pair.approach(poses[:, posture : posture + 1], opening_m, question, budget)
+                    clear[posture] = not pair.approach(poses[:, posture : posture + 1], opening_m, query, budget)
                 except OutOfBudget:
                     clear[posture] = False
         return np.array(clear, dtype=bool)
@@ -123,6 +124,8 @@ class CollisionRules:
             code, what, aim = "FLOOR", f"the floor at z = {self._floor_z_m:g} m", "higher"
         elif isinstance(obstacle, Thing):
             code, what, aim = "OBJECT_COLLISION", obstacle.name, "further from it, open the fingers to straddle it"
+        elif isinstance(obstacle, OtherLink):
+            code, what, aim = "OBJECT_COLLISION", f"link {obstacle.name}", "further from it, wait until it has moved"
         else:
             code, what, aim = "KEEP_OUT", f"keep-out zone {obstacle.name}", "further from the zone"
         how = f"comes within {1000 * distance_m:.1f} mm of" if distance_m else "reaches into"
@@ -131,7 +134,7 @@ class CollisionRules:
             f"{links[0]} {how} {what}{at_time(time_s)}, with the TCP at {xyz(position_m)} m.{also} Every link must "
             f"stay more than {1000 * self.margin_m:g} mm clear: aim {aim}, or turn the hand away from it."
         )
-        if self._payload and links[0] == self._payload.name and code != "KEEP_OUT":
+        if self._payload and links[0] == self._payload.name and isinstance(obstacle, Floor | Thing):
             message += " What is held may be lifted straight up from its support, and lowered straight onto one."
         return hard(
             code,

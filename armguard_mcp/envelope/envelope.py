@@ -12,16 +12,17 @@ from armguard_mcp.envelope.form import duration_violations, form_violations, mal
 from armguard_mcp.envelope.handling import drop_violations, finger_violations, is_expected
 from armguard_mcp.envelope.joints import JointRules
 from armguard_mcp.envelope.scene import Finding
-from armguard_mcp.envelope.setting import Settings
 from armguard_mcp.envelope.singularity import SingularityRule
 from armguard_mcp.envelope.speed import SpeedRules, Speeds
 from armguard_mcp.envelope.spline import SplineBounds
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
-from armguard_mcp.envelope.touch import OVERTRAVEL_M, Leeway, aim
-from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Verdict, first_sentence, hard, soft
+from armguard_mcp.envelope.touch import OVERTRAVEL_M, TouchExemption, aim
+from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Rest, Verdict, first_sentence, hard, soft
 from armguard_mcp.envelope.workspace import WorkspaceRules
+from armguard_mcp.envelope.world import CollisionWorlds
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Opening, load_links
+from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.proximity import Budget, OutOfBudget
 from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.trajectory import Trajectory
@@ -45,38 +46,42 @@ _OVER_BUDGET = hard(
 class Envelope:
     """What one policy allows one arm.
 
-    Raises `PolicyError` if a link is in a zone at home, and `ModelError` if the arm's geometry cannot be loaded.
+    Raises `PolicyError` if the home posture is not clear, and `ModelError` if the arm's geometry cannot be loaded.
 
     Attributes:
+        policy: The limits.
+        arm: The kinematics.
+        other_joints: The joints that move something apart from the arm, such as a door, and that the policy does not
+            park. `Conditions.other_joints` must give a position for each.
         notes: What was exempted or left out unasked, for the start-up log.
     """
 
     def __init__(self, policy: Policy, arm: Arm) -> None:
-        self._arm = arm
-        self._max_duration_s = policy.motion.max_duration_s
-        links, notes = load_links(arm)
+        self.policy, self.arm = policy, arm
+        links, notes = load_links(arm, policy.robot.parked_joints)
         self._joints = JointRules(policy)
         self._speed = SpeedRules(policy, arm)
         self._workspace = WorkspaceRules(policy)
         self._singularity = SingularityRule(policy)
-        self._settings = Settings(policy, arm, links)
+        self._worlds = CollisionWorlds(policy, arm, links)
         workspace = policy.workspace
         self._ground_m = workspace.box.min[2] if workspace.floor_z_m is None else workspace.floor_z_m
-        self.notes = notes + self._settings.notes
+        self.other_joints = self._worlds.other_joints
+        self.notes = notes + self._worlds.notes
 
     def judge(self, trajectory: Trajectory, conditions: Conditions) -> Verdict:
         """Every rule that the trajectory breaks, along the spline that the controller will follow."""
-        if violations := form_violations(trajectory, self._arm.joint_names):
+        if violations := form_violations(trajectory, self.arm.joint_names) + self._unknown_joints(conditions):
             return Verdict(tuple(violations))
-        if violations := duration_violations(trajectory.duration_s, self._max_duration_s):
+        if violations := duration_violations(trajectory.duration_s, self.policy.motion.max_duration_s):
             return self._judge_points(trajectory, violations)
         opening_m = self._opening_m(conditions.opening_m)
         if len(trajectory.times_s) == 1:
             violations, clearance = self._judge_posture(trajectory.positions_rad, opening_m, conditions)
             return Verdict((*violations, *self._joints.goal_violations(trajectory.positions_rad[0])), clearance)
-        spline, setting = SplineBounds(trajectory), self._settings.of(conditions)
+        spline, world = SplineBounds(trajectory), self._worlds.of(conditions)
         try:
-            sweep = setting.sweeper.along(spline)
+            sweep = world.sweeper.along(spline)
         except OutOfBudget:
             return self._judge_points(trajectory, [_OVER_BUDGET])
 
@@ -85,10 +90,10 @@ class Envelope:
         travel_rad, too_far = self._joints.travel(sweep.positions_rad)
         length_m, too_long = self._workspace.length(sweep, cartesian=conditions.cartesian)
         speeds = self._speed.measure(spline, sweep, conditions.speed_override)
-        leeway = Leeway(setting, conditions, sweep, opening_m, speeds.tcp_speed_mps)
-        breaches = [breach for breach in breaches if not leeway.excuses_breach(breach)]
-        (findings, clearance, complete), expected = self._contacts(sweep, opening_m, conditions, budget, leeway)
-        violations = [breach.violation for breach in breaches] + setting.collisions.violations(findings, sweep)
+        exemption = TouchExemption(world, conditions, sweep, opening_m, speeds.tcp_speed_mps)
+        breaches = [breach for breach in breaches if not exemption.excuses_breach(breach)]
+        (findings, clearance, complete), expected = self._contacts(sweep, opening_m, conditions, budget, exemption)
+        violations = [breach.violation for breach in breaches] + world.collisions.violations(findings, sweep)
         if not complete:
             violations.append(_OVER_BUDGET)
         elif violations:
@@ -106,30 +111,78 @@ class Envelope:
             expected=expected,
         )
 
+    def judge_rest(
+        self,
+        trajectory: Trajectory,
+        from_s: float,
+        proven: Conditions,
+        expected: Expected,
+        objects: tuple[SceneObject, ...],
+        other_joints: tuple[tuple[str, float], ...],
+    ) -> Rest:
+        """Judge the remainder of a running trajectory against what has changed since it was proven.
+
+        Args:
+            trajectory: The whole trajectory.
+            from_s: Where along it the arm is now. At or past the end, the final posture is judged.
+            proven: The conditions under which it was proven.
+            expected: The pairs that may come within the margin under `proven`.
+            objects: The objects that have come or moved since.
+            other_joints: The positions of the other joints now.
+        """
+        now = replace(proven, objects=(*proven.objects, *objects), other_joints=tuple(other_joints))
+        if unknown := self._unknown_joints(now):
+            return Rest(tuple(unknown), now, expected)
+        world, opening_m = self._worlds.changes(proven, now), self._opening_m(proven.opening_m)
+        from_s = min(from_s, trajectory.duration_s) if from_s > 0 else 0.0
+        budget, scene = Budget(_JUDGE_STEPS), world.scene
+        try:
+            if len(trajectory.times_s) > 1:
+                whole: Sweep = world.sweeper.along(SplineBounds(trajectory))
+            else:
+                whole = Sweep(self.arm, np.zeros(1), trajectory.positions_rad)
+            rest = whole.since(from_s, trajectory.sample(from_s)[0])
+            findings, _, complete = world.collisions.contacts(rest, opening_m, budget)
+            # A lift or a retreat that is under way may be recognisable only from where it began.
+            excused = [
+                finding
+                for finding in findings
+                if any(is_expected(finding.pair, world, sweep, opening_m, budget) for sweep in (rest, whole))
+            ]
+        except OutOfBudget:
+            return Rest((_OVER_BUDGET,), now, expected)
+        violations = world.collisions.violations([found for found in findings if found not in excused], rest)
+        expected |= {(scene.links.index(pair.link), scene.obstacles.index(pair.other)) for pair, _, _ in excused}
+        return Rest(tuple(violations if complete else [*violations, _OVER_BUDGET]), now, expected)
+
     def judge_whole(self, trajectory: Trajectory) -> tuple[float, list[Violation]]:
         """For the legs of one plan, joined: the most that a joint travels, and the caps on a plan that they break."""
         times_s = np.union1d(trajectory.times_s, np.linspace(0.0, trajectory.duration_s, _TRAVEL_SAMPLES))
         travel_rad, too_far = self._joints.travel(trajectory.sample(np.append(0.0, times_s))[0])
-        return travel_rad, too_far + duration_violations(trajectory.duration_s, self._max_duration_s)
+        return travel_rad, too_far + duration_violations(trajectory.duration_s, self.policy.motion.max_duration_s)
 
     def judge_posture(
         self, q: Vector, opening_m: Opening | None = None, around: Conditions = _BARE
     ) -> tuple[Violation, ...]:
         """The position rules that a still arm breaks, with its fingers anywhere in a range of openings."""
         postures = np.array([q], dtype=float)
-        if postures.shape != (1, len(self._arm.joint_names)) or not np.isfinite(postures).all():
-            return (malformed(f"a posture must be {len(self._arm.joint_names)} finite joint positions"),)
-        return tuple(self._judge_posture(postures, self._opening_m(opening_m), around)[0])
+        if postures.shape != (1, len(self.arm.joint_names)) or not np.isfinite(postures).all():
+            return (malformed(f"a posture must be {len(self.arm.joint_names)} finite joint positions"),)
+        return tuple(
+            self._unknown_joints(around) or self._judge_posture(postures, self._opening_m(opening_m), around)[0]
+        )
 
     def judge_fingers(self, q: Vector, opening_m: float, swept_m: Opening, around: Conditions) -> list[Violation]:
         """What a still arm's fingers break by moving over a range. What is broken already does not keep them still."""
+        if unknown := self._unknown_joints(around):
+            return unknown
         cell = replace(around, objects=())
         already = self.judge_posture(q, (opening_m, opening_m), cell)
         violations = [found for found in self.judge_posture(q, swept_m, cell) if found not in already]
-        setting, posture = self._settings.of(around), Sweep(self._arm, np.zeros(1), np.array([q], dtype=float))
+        world, posture = self._worlds.of(around), Sweep(self.arm, np.zeros(1), np.array([q], dtype=float))
         try:
             now_m, swept_m = self._opening_m(opening_m)[1], self._opening_m(swept_m)
-            return violations + finger_violations(setting, posture, now_m, swept_m, Budget(_JUDGE_STEPS))
+            return violations + finger_violations(world, posture, now_m, swept_m, Budget(_JUDGE_STEPS))
         except OutOfBudget:
             return [*violations, _OVER_BUDGET]
 
@@ -137,17 +190,21 @@ class Envelope:
         """DROP, if the hand holds something and is too high to let go of it."""
         if around.held is None:
             return []
-        return drop_violations(self._settings.of(around), around.held, self._arm.tcp_pose(q), self._ground_m)
+        return drop_violations(self._worlds.at_zero(around), around.held, self.arm.tcp_pose(q), self._ground_m)
 
     def touch_limit_m(self, q: Vector, conditions: Conditions) -> tuple[str, float] | None:
         """The touchable surface that a touch from here is aimed at, and how far the touch may go."""
-        poses, opening_m = self._arm.body_poses(np.array([q], dtype=float)), self._opening_m(conditions.opening_m)
-        ahead = aim(self._settings.of(conditions), conditions, poses, opening_m, np.array(conditions.touching))
+        poses, opening_m = self.arm.body_poses(np.array([q], dtype=float)), self._opening_m(conditions.opening_m)
+        ahead = aim(self._worlds.at_zero(conditions), conditions, poses, opening_m, np.array(conditions.touching))
         return (ahead.surface.name, ahead.travel_m + OVERTRAVEL_M) if ahead else None
 
     def farthest_m(self, q0: Vector, q1: Vector, around: Conditions) -> float:
         """A bound on how far any point of the arm, or of what it holds, moves between two postures."""
-        return self._settings.of(around).sweeper.farthest_m(np.array(q0), np.array(q1))
+        return self._worlds.at_zero(around).sweeper.farthest_m(np.array(q0), np.array(q1))
+
+    def other_links_shift_m(self, before: Conditions, after: Conditions) -> float:
+        """An upper bound on how far any point of a link on `other_joints` has moved. Infinite if one is unknown."""
+        return max(self._worlds.shifts_m(before, after), default=0.0)
 
     def clearance_at(
         self,
@@ -157,23 +214,24 @@ class Envelope:
         expected: Expected = frozenset(),
     ) -> Clearance | None:
         """A lower bound on one posture's distance to the obstacles. None if no link has any to keep from."""
-        postures, collisions = np.array([q], dtype=float), self._settings.of(around, expected).collisions
-        if not np.isfinite(postures).all():
-            return collisions.unknown_clearance()
-        poses = self._arm.body_poses(postures[0])[:, None]
+        postures = np.array([q], dtype=float)
+        if not np.isfinite(postures).all() or self._worlds.unknown_joints(around):
+            return self._worlds.at_zero(around).collisions.unknown_clearance()
+        collisions = self._worlds.of(around, expected).collisions
+        poses = self.arm.body_poses(postures[0])[:, None]
         return collisions.clearance(poses, self._opening_m(opening_m), Budget(_WATCH_STEPS))
 
     def clear_postures(self, qs: Array, conditions: Conditions) -> NDArray[np.bool_]:
         """For a planner: which postures break no hard position rule. It errs toward no, by under a millimetre."""
-        postures = np.asarray(qs, dtype=float).reshape(-1, len(self._arm.joint_names))
-        clear = self._joints.within_limits(postures)
+        postures = np.asarray(qs, dtype=float).reshape(-1, len(self.arm.joint_names))
+        clear = self._joints.within_limits(postures) & (not self._worlds.unknown_joints(conditions))
         if not clear.any():
             return clear
-        sweep = Sweep(self._arm, np.zeros(clear.sum()), postures[clear])
+        sweep = Sweep(self.arm, np.zeros(clear.sum()), postures[clear])
         passes = self._workspace.excess_m(sweep.tcp_m).max(axis=1) <= 0
         if self._singularity.is_hard:
             passes &= self._singularity.at_knots(sweep) >= self._singularity.threshold + _SINGULARITY_ROOM
-        collisions = self._settings.of(conditions).collisions
+        collisions = self._worlds.of(conditions).collisions
         passes[passes] = collisions.clear_postures(sweep.poses[:, passes], self._opening_m(conditions.opening_m))
         clear[clear] = passes
         return clear
@@ -181,24 +239,36 @@ class Envelope:
     def clear_segment(self, q0: Vector, q1: Vector, conditions: Conditions) -> bool:
         """For a planner: the same for the whole straight line in joint space between two postures."""
         ends = np.array([q0, q1], dtype=float)
-        if not self._joints.within_limits(ends).all():
+        if not self._joints.within_limits(ends).all() or self._worlds.unknown_joints(conditions):
             return False
-        setting, opening_m = self._settings.of(conditions), self._opening_m(conditions.opening_m)
+        world, opening_m = self._worlds.of(conditions), self._opening_m(conditions.opening_m)
         try:
-            sweep = setting.sweeper.between(ends[0], ends[1])
+            sweep = world.sweeper.between(ends[0], ends[1])
             # An end may lie on a face of the box; the rest of the line keeps far enough in for its chords to.
             excess_m = self._workspace.excess_m(sweep.tcp_m)
             if excess_m.max() > 0 or excess_m[1:-1].max(initial=-1.0) > -CHORD_ERROR_M:
                 return False
-            if not setting.collisions.clear_motion(sweep, opening_m, Budget(_SEGMENT_STEPS)):
+            if not world.collisions.clear_motion(sweep, opening_m, Budget(_SEGMENT_STEPS)):
                 return False
         except OutOfBudget:
             return False
         return not self._singularity.is_hard or self._singularity.stays_above(sweep, _SINGULARITY_ROOM)
 
+    def _unknown_joints(self, conditions: Conditions) -> list[Violation]:
+        return [
+            hard(
+                "UNKNOWN_JOINT",
+                f"The position of {name} is unknown, so the links that it moves could be anywhere. The operator must "
+                "publish it with the arm's joint states, add its topic to ros2.other_joint_states_topics, or hold "
+                "it still and give its position in robot.parked_joints.",
+                joint=name,
+            )
+            for name in self._worlds.unknown_joints(conditions)
+        ]
+
     def _opening_m(self, asked_m: float | Opening | None) -> Opening:
         """The range to cover, within the URDF's. Whatever is unknown or impossible counts as every opening."""
-        widest_m = self._arm.max_opening_m or 0.0
+        widest_m = self.arm.max_opening_m or 0.0
         if asked_m is None:
             return 0.0, widest_m
         ends_m = asked_m if isinstance(asked_m, tuple) else (asked_m,)
@@ -214,31 +284,36 @@ class Envelope:
         )
 
     def _contacts(
-        self, sweep: Sweep, opening_m: Opening, conditions: Conditions, budget: Budget, leeway: Leeway | None = None
+        self,
+        sweep: Sweep,
+        opening_m: Opening,
+        conditions: Conditions,
+        budget: Budget,
+        exemption: TouchExemption | None = None,
     ) -> tuple[Contacts, Expected]:
         """The contacts other than those that handling or a touch needs, and those."""
-        setting = self._settings.of(conditions)
-        contacts, scene = setting.collisions.contacts(sweep, opening_m, budget), setting.scene
+        world = self._worlds.of(conditions)
+        contacts, scene = world.collisions.contacts(sweep, opening_m, budget), world.scene
         try:
             expected = frozenset(
                 (scene.links.index(pair.link), scene.obstacles.index(pair.other))
                 for pair, _, _ in contacts.findings
-                if (leeway and leeway.excuses_pair(pair, budget))
-                or is_expected(pair, setting, sweep, opening_m, budget)
+                if (exemption and exemption.excuses_pair(pair, budget))
+                or is_expected(pair, world, sweep, opening_m, budget)
             )
         except OutOfBudget:
             return contacts._replace(complete=False), frozenset()
         if expected:
-            contacts = self._settings.of(conditions, expected).collisions.contacts(sweep, opening_m, budget)
+            contacts = self._worlds.of(conditions, expected).collisions.contacts(sweep, opening_m, budget)
         return contacts, expected
 
     def _judge_posture(
         self, postures: Array, opening_m: Opening, around: Conditions
     ) -> tuple[list[Violation], Clearance | None]:
-        sweep = Sweep(self._arm, np.zeros(1), postures)
+        sweep = Sweep(self.arm, np.zeros(1), postures)
         (findings, clearance, complete), _ = self._contacts(sweep, opening_m, around, Budget(_JUDGE_STEPS))
         violations = [breach.violation for breach in self._breaches(sweep)]
-        violations += self._settings.of(around).collisions.violations(findings, sweep)
+        violations += self._worlds.of(around).collisions.violations(findings, sweep)
         return violations if complete else [*violations, _OVER_BUDGET], clearance
 
     def _judge_points(self, trajectory: Trajectory, refusal: list[Violation]) -> Verdict:
@@ -263,7 +338,7 @@ class Envelope:
         kept = [violation for violation in violations if violation.severity == "soft"]
         if not broken:
             return violations
-        opening_m, margin_m = self._opening_m(conditions.opening_m), self._settings.of(conditions).collisions.margin_m
+        opening_m, margin_m = self._opening_m(conditions.opening_m), self._worlds.of(conditions).collisions.margin_m
         at_start = [
             v for v in self.judge_posture(sweep.positions_rad[0], opening_m, conditions) if v.severity == "hard"
         ]

@@ -17,7 +17,7 @@ from armguard_mcp.envelope.verdict import Breach, xyz
 from armguard_mcp.model.geometry import Opening
 from armguard_mcp.model.hulls import spread_directions
 from armguard_mcp.model.obstacles import Obstacle
-from armguard_mcp.model.proximity import PRECISION_M, Budget, Question, closest_approach
+from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery, closest_approach
 from armguard_mcp.model.rotations import Array
 
 _ROUNDING = 1e-9
@@ -173,12 +173,12 @@ class _Retreat:
         return not self._comes_within(self._poses[knot:], self._margin_m + MOTION_PAD_M)
 
     def _comes_within(self, poses: Array, distance_m: float) -> bool:
-        question = Question(distance_m, distance_m, any_breach=True)
-        return bool(closest_approach(poses, self._link, self._other, question, self._budget, self.pair.guess))
+        query = DistanceQuery(distance_m, distance_m, any_breach=True)
+        return bool(closest_approach(poses, self._link, self._other, query, self._budget, self.pair.guess))
 
     def _distance_m(self, first: int, last: int) -> float:
         """The least distance over some knots, measured no further than to where the link is clear."""
-        question = Question(self._clear_m, self._clear_m, slack=0.0)
+        query = DistanceQuery(self._clear_m, self._clear_m, slack=0.0)
         poses = self._poses[first : last + 1]
-        approach = closest_approach(poses, self._link, self._other, question, self._budget, self.pair.guess)
+        approach = closest_approach(poses, self._link, self._other, query, self._budget, self.pair.guess)
         return approach.distance_m if approach else self._clear_m

@@ -7,13 +7,13 @@ from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope.cell import Thing
 from armguard_mcp.envelope.collisions import MOTION_PAD_M, POSTURE_PAD_M
 from armguard_mcp.envelope.scene import Pair
-from armguard_mcp.envelope.setting import Setting, lies_under, top_m
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.verdict import hard, soft
+from armguard_mcp.envelope.world import CollisionWorld, lies_under, top_m
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.payload import Payload, corners_m, span_m
-from armguard_mcp.model.proximity import Budget, Question
+from armguard_mcp.model.proximity import Budget, DistanceQuery
 from armguard_mcp.model.rotations import Array
 
 MAX_DROP_M = 0.05
@@ -27,11 +27,11 @@ _OFF_CENTRE_M = 0.003
 _UP = np.array([0.0, 0.0, 1.0])
 
 
-def is_expected(pair: Pair, setting: Setting, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
+def is_expected(pair: Pair, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
     """Whether a pair that comes within the margin does so only as handling needs."""
     link, other = pair.link, pair.other
-    if link is setting.payload and isinstance(other, Obstacle) and other in setting.supports:
-        return _meets_vertically(pair, other, setting, sweep, opening_m, budget)
+    if link is world.payload and isinstance(other, Obstacle) and other in world.supports:
+        return _meets_vertically(pair, other, world, sweep, opening_m, budget)
     if link.slide is not None and isinstance(other, Thing):
         ends = sweep.poses[-1, [0, -1]] @ sweep.arm.tcp_offset
         straddles = any(max(map(abs, span_m(sweep.arm, pose, other.source))) <= opening_m[0] / 2 for pose in ends)
@@ -40,14 +40,14 @@ def is_expected(pair: Pair, setting: Setting, sweep: Sweep, opening_m: Opening, 
 
 
 def finger_violations(
-    setting: Setting, posture: Sweep, opening_m: float, swept_m: Opening, budget: Budget
+    world: CollisionWorld, posture: Sweep, opening_m: float, swept_m: Opening, budget: Budget
 ) -> list[Violation]:
     """The objects that the fingers would run into. They may close on one between them, or leave one they touch."""
     tcp_pose, violations = posture.poses[-1, 0] @ posture.arm.tcp_offset, []
-    for thing in (each for each in setting.scene.obstacles if isinstance(each, Thing)):
+    for thing in (each for each in world.scene.obstacles if isinstance(each, Thing)):
         if max(map(abs, span_m(posture.arm, tcp_pose, thing.source))) <= opening_m / 2 + _OFF_CENTRE_M:
             continue
-        for pair in (Pair(link, thing) for link in setting.hand if link.slide is not None):
+        for pair in (Pair(link, thing) for link in world.hand if link.slide is not None):
             now, then = (
                 comes_within(pair, posture.poses, openings_m, POSTURE_PAD_M, budget)
                 for openings_m in ((opening_m, opening_m), swept_m)
@@ -58,12 +58,12 @@ def finger_violations(
     return violations
 
 
-def drop_violations(setting: Setting, held: Payload, tcp_pose: Array, ground_m: float) -> list[Violation]:
+def drop_violations(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: float) -> list[Violation]:
     """DROP, if letting go here is too far above what lies below. `ground_m` counts where nothing does."""
     # Of a thing of unknown shape, only the part between the fingers is sure to be there.
     points_m = tcp_pose[None, :3, 3] if held.name is None else corners_m(held.placed(tcp_pose))
     lowest_m = np.array([*points_m.mean(axis=0)[:2], points_m[:, 2].min()])
-    tops_m = [top_m(support) for support in setting.supports if lies_under(support, lowest_m, _SUNK_AT_REST_M)]
+    tops_m = [top_m(support) for support in world.supports if lies_under(support, lowest_m, _SUNK_AT_REST_M)]
     height_m = float(lowest_m[2] - max(tops_m, default=ground_m))
     if height_m <= MAX_DROP_M:
         return []
@@ -77,7 +77,7 @@ def drop_violations(setting: Setting, held: Payload, tcp_pose: Array, ground_m: 
 
 def comes_within(pair: Pair, poses: Array, opening_m: Opening, distance_m: float, budget: Budget) -> bool:
     """Whether a pair is ever closer than this, over some knots."""
-    return pair.approach(poses, opening_m, Question(distance_m, distance_m, any_breach=True), budget) is not None
+    return pair.approach(poses, opening_m, DistanceQuery(distance_m, distance_m, any_breach=True), budget) is not None
 
 
 def points_m(link: Link, sweep: Sweep, opening_m: Opening) -> Array:
@@ -97,10 +97,10 @@ def moves_along(path_m: Array, direction: Array, slope: float) -> bool:
 
 
 def _meets_vertically(
-    pair: Pair, support: Obstacle, setting: Setting, sweep: Sweep, opening_m: Opening, budget: Budget
+    pair: Pair, support: Obstacle, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget
 ) -> bool:
     """Whether the payload is near its support only while it rises at the start, or comes down at the end."""
-    margin_m, path_m = setting.collisions.margin_m, points_m(pair.link, sweep, opening_m)
+    margin_m, path_m = world.collisions.margin_m, points_m(pair.link, sweep, opening_m)
     heights_m = path_m[..., 2].min(axis=1) - top_m(support)
     starts_near, ends_near = (
         comes_within(pair, sweep.poses[:, [knot]], opening_m, margin_m + POSTURE_PAD_M, budget) for knot in (0, -1)

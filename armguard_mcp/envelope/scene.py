@@ -1,5 +1,6 @@
 """Which link may come near which obstacle or other link, and when. Spheres rule out most pairs before any search."""
 
+import copy
 import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from armguard_mcp.envelope.sweep import CHORD_ERROR_M
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.hulls import Hull, Point, spread_directions
 from armguard_mcp.model.obstacles import Obstacle, ObstacleField
-from armguard_mcp.model.proximity import Approach, Budget, Question, closest_approach
+from armguard_mcp.model.other_links import OtherLink
+from armguard_mcp.model.proximity import Approach, Budget, DistanceQuery, closest_approach
 from armguard_mcp.model.rotations import Array
 
 _FEWEST_INTERVALS_PER_BLOCK = 6
@@ -41,12 +43,14 @@ class Pair(NamedTuple):
 
     def shapes(self, opening_m: Opening) -> tuple[Hull, Hull | Obstacle]:
         """The two sides, over a range of finger openings."""
-        other = self.other if isinstance(self.other, Obstacle) else self.other.hull_over(opening_m)
-        return self.link.hull_over(opening_m), other
+        own, other = self.link.hull_over(opening_m), self.other
+        if isinstance(other, Link):
+            return own, other.hull_over(opening_m)
+        return own, other.hull if isinstance(other, OtherLink) else other
 
-    def approach(self, poses: Array, opening_m: Opening, question: Question, budget: Budget) -> Approach | None:
+    def approach(self, poses: Array, opening_m: Opening, query: DistanceQuery, budget: Budget) -> Approach | None:
         """The closest approach over some knots."""
-        return closest_approach(self.relative_poses(poses), *self.shapes(opening_m), question, budget, self.guess)
+        return closest_approach(self.relative_poses(poses), *self.shapes(opening_m), query, budget, self.guess)
 
 
 class Finding(NamedTuple):
@@ -93,7 +97,6 @@ class Scene:
         link_pairs: Sequence[Pair],
     ) -> None:
         self.links, self.obstacles, self.link_pairs = tuple(links), tuple(obstacles), tuple(link_pairs)
-        self.exempt = frozenset(exempt)
         self._field = ObstacleField(obstacles)
         exemptions = [math.inf if (link, obstacle) in exempt else 0.0 for obstacle in obstacles for link in links]
         self._exemptions_m = np.array(exemptions).reshape(len(obstacles), 1, len(links))
@@ -109,6 +112,8 @@ class Scene:
         corners = [(links[i].body, links[i].hull.support(direction)) for i in probed for direction in _PROBE_DIRECTIONS]
         self._probes = _CarriedPoints(corners)
         self._probe_exemptions_m = self._exemptions_m[:, :, probed].repeat(len(_PROBE_DIRECTIONS), axis=2)
+        # A point in the box around a link need not be near the link.
+        self._probe_exemptions_m[[isinstance(obstacle, OtherLink) for obstacle in obstacles]] = math.inf
 
         sphere_pairs = [
             [(first, second) for first in own[link] for second in own[other]]
@@ -118,6 +123,12 @@ class Scene:
         self._first_sphere_pairs = np.cumsum([0, *map(len, sphere_pairs[:-1])])
         flat = np.array([pair for pairs in sphere_pairs for pair in pairs], dtype=int).reshape(-1, 2)
         self._sphere_pairs = flat[:, 0].copy(), flat[:, 1].copy()
+
+    def with_obstacles(self, obstacles: Sequence[Obstacle]) -> "Scene":
+        """The same scene with the same obstacles, in the same order, at other poses."""
+        moved = copy.copy(self)
+        moved.obstacles, moved._field = tuple(obstacles), ObstacleField(obstacles)
+        return moved
 
     def blocks(self, poses: Array) -> Blocks:
         """Group the knots of one motion, or take the one knot of a posture."""
@@ -134,7 +145,7 @@ class Scene:
         return Blocks(poses, intervals, middles, np.sqrt(spread.sum(axis=0).max(axis=0)) + self._radii_m)
 
     def near_obstacles(
-        self, blocks: Blocks, opening_m: Opening, question: Question, budget: Budget
+        self, blocks: Blocks, opening_m: Opening, query: DistanceQuery, budget: Budget
     ) -> Iterator[Finding]:
         """Every pair that is closer than required, and every one that is the closest so far. Likeliest first."""
         if not self.obstacles:
@@ -142,13 +153,13 @@ class Scene:
         bounds_m = self._obstacle_bounds_m(blocks)
         least_m = bounds_m.min(axis=1).ravel()
         for index in least_m.argsort():
-            if least_m[index] >= question.beyond_m:
+            if least_m[index] >= query.beyond_m:
                 return
             obstacle, link = divmod(int(index), len(self.links))
             pair = Pair(self.links[link], self.obstacles[obstacle])
-            near = bounds_m[obstacle, :, link] < question.beyond_m
-            if finding := _search(pair, blocks, near.tolist(), opening_m, question, budget):
-                question = question._replace(beyond_m=max(question.required_m, finding.distance_m))
+            near = bounds_m[obstacle, :, link] < query.beyond_m
+            if finding := _search(pair, blocks, near.tolist(), opening_m, query, budget):
+                query = query._replace(beyond_m=max(query.required_m, finding.distance_m))
                 yield finding
 
     def near_each_other(
@@ -159,9 +170,9 @@ class Scene:
             return
         # The spheres follow chords in the base frame, and the search follows chords in the other link's.
         near = self._link_bounds_m(blocks) < required_m + 3 * CHORD_ERROR_M
-        question = Question(required_m, required_m, any_breach=True)
+        query = DistanceQuery(required_m, required_m, any_breach=True)
         for index in near.any(axis=0).nonzero()[0].tolist():
-            if finding := _search(self.link_pairs[index], blocks, near[:, index].tolist(), opening_m, question, budget):
+            if finding := _search(self.link_pairs[index], blocks, near[:, index].tolist(), opening_m, query, budget):
                 yield finding
 
     def surely_too_close(self, poses: Array, required_m: float) -> NDArray[np.bool_]:
@@ -204,9 +215,9 @@ class Scene:
 
 
 def _search(
-    pair: Pair, blocks: Blocks, near: list[bool], opening_m: Opening, question: Question, budget: Budget
+    pair: Pair, blocks: Blocks, near: list[bool], opening_m: Opening, query: DistanceQuery, budget: Budget
 ) -> Finding | None:
     first = near.index(True) * blocks.intervals
     last = (len(near) - near[::-1].index(True)) * blocks.intervals
-    approach = pair.approach(blocks.poses[:, first : last + 1], opening_m, question, budget)
+    approach = pair.approach(blocks.poses[:, first : last + 1], opening_m, query, budget)
     return Finding(pair, approach.distance_m, first + approach.pose_index) if approach else None

@@ -49,6 +49,13 @@ class Sweep:
         """The TCP's Jacobian at each knot."""
         return self.arm.tcp_pose_and_jacobian_of(self.poses)[1]
 
+    def since(self, time_s: float, position_rad: Array) -> "Sweep":
+        """The rest of the sweep, from a time at which the arm has this posture. A shorter chord strays less."""
+        later = self.times_s > time_s
+        return Sweep(
+            self.arm, np.append(time_s, self.times_s[later]), np.vstack((position_rad, self.positions_rad[later]))
+        )
+
     def time_at(self, knot: float) -> float:
         """The time at a knot, or between two."""
         before = int(knot)

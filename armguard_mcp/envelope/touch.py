@@ -12,16 +12,16 @@ import numpy as np
 from armguard_mcp.envelope.collisions import MOTION_PAD_M, POSTURE_PAD_M
 from armguard_mcp.envelope.handling import LEAVING_SLOPE, comes_within, moves_along, points_m
 from armguard_mcp.envelope.scene import Pair
-from armguard_mcp.envelope.setting import Setting
 from armguard_mcp.envelope.speed import BOUND_EXCESS
 from armguard_mcp.envelope.sweep import Sweep
 from armguard_mcp.envelope.verdict import Breach, Conditions
+from armguard_mcp.envelope.world import CollisionWorld
 from armguard_mcp.model.geometry import Opening
+from armguard_mcp.model.gjk import separate
 from armguard_mcp.model.hulls import Hull
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.proximity import PRECISION_M, Budget
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.model.separation import separate
 
 TOUCH_SPEED_MPS = 0.01
 OVERTRAVEL_M = 0.02
@@ -41,34 +41,36 @@ class Aim(NamedTuple):
     inward: Array
 
 
-def aim(setting: Setting, conditions: Conditions, poses: Array, opening_m: Opening, direction: Array) -> Aim | None:
+def aim(
+    world: CollisionWorld, conditions: Conditions, poses: Array, opening_m: Opening, direction: Array
+) -> Aim | None:
     """What the hand meets first from the first of these poses, if it is touchable and meets it squarely."""
     # The box around a thing of unknown shape may reach far beyond the thing.
-    unsure = setting.payload if conditions.held and conditions.held.name is None else None
+    unsure = world.payload if conditions.held and conditions.held.name is None else None
     aims = [
         found
-        for surface in setting.touchable
-        for link in setting.hand
+        for surface in world.touchable
+        for link in world.hand
         if link is not unsure and (found := _advance(link.hull_over(opening_m), poses[-1, 0], direction, surface))
     ]
     first = min(aims, key=lambda found: found.travel_m, default=None)
     return first if first and first.inward @ direction >= _SQUARELY else None
 
 
-class Leeway:
+class TouchExemption:
     """What one motion is excused, being a touch or the way back from one. Any other motion is excused nothing."""
 
     def __init__(
-        self, setting: Setting, conditions: Conditions, sweep: Sweep, opening_m: Opening, speed_mps: float
+        self, world: CollisionWorld, conditions: Conditions, sweep: Sweep, opening_m: Opening, speed_mps: float
     ) -> None:
-        self._setting, self._sweep, self._opening_m = setting, sweep, opening_m
+        self._world, self._sweep, self._opening_m = world, sweep, opening_m
         self._is_touch = conditions.touching is not None
         self._aim = None
         if (along := conditions.touching or conditions.touched) is None:
             return
         self._direction = direction = np.array(along)
-        self._path_m = np.concatenate([points_m(link, sweep, opening_m) for link in setting.hand], axis=1)
-        self._aim = ahead = aim(setting, conditions, sweep.poses, opening_m, direction)
+        self._path_m = np.concatenate([points_m(link, sweep, opening_m) for link in world.hand], axis=1)
+        self._aim = ahead = aim(world, conditions, sweep.poses, opening_m, direction)
         if ahead and self._is_touch:
             travel_m = float(((sweep.tcp_m - sweep.tcp_m[0]) @ direction).max())
             is_gentle = speed_mps <= TOUCH_SPEED_MPS * BOUND_EXCESS and travel_m <= ahead.travel_m + OVERTRAVEL_M
@@ -76,11 +78,11 @@ class Leeway:
                 self._aim = None
 
     def excuses_pair(self, pair: Pair, budget: Budget) -> bool:
-        if self._aim is None or pair.other is not self._aim.surface or pair.link not in self._setting.hand:
+        if self._aim is None or pair.other is not self._aim.surface or pair.link not in self._world.hand:
             return False
         if self._is_touch:
             return True
-        poses, margin_m, knot = self._sweep.poses, self._setting.collisions.margin_m, 0
+        poses, margin_m, knot = self._sweep.poses, self._world.collisions.margin_m, 0
         while comes_within(pair, poses[:, [knot]], self._opening_m, margin_m + POSTURE_PAD_M, budget):
             if knot == poses.shape[1] - 1:
                 return self._backs_off(knot)

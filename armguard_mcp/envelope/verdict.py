@@ -11,7 +11,7 @@ from armguard_mcp.model.payload import Payload
 from armguard_mcp.model.rotations import Array
 
 Expected = frozenset[tuple[int, int]]
-"""Pairs of a link and an obstacle, each by its place in the scene that the conditions make."""
+"""Pairs that may come within the margin: a link's and an obstacle's index in the scene that the conditions make."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,21 @@ class Verdict:
     def rejected(self) -> bool:
         """Whether any violation is hard."""
         return any(violation.severity == "hard" for violation in self.violations)
+
+
+@dataclass(frozen=True)
+class Rest:
+    """The verdict on the remainder of a running trajectory, after its surroundings have changed.
+
+    Attributes:
+        violations: What the remainder breaks. With none, it is proven under `conditions`.
+        conditions: The earlier conditions, with the new objects appended and the other joints as they are now.
+        expected: The pairs that may come within the margin under `conditions`.
+    """
+
+    violations: tuple[Violation, ...]
+    conditions: Conditions
+    expected: Expected
 
 
 @dataclass(frozen=True, eq=False)

@@ -144,7 +144,7 @@ class Arm:
             if joint.name in self.joint_names:
                 body, offset = self.joint_names.index(joint.name) + 1, _z_onto(joint.axis).T
             else:
-                offset = offset @ joint.origin @ _displacement(joint, (positions or {}).get(joint.name, 0.0))
+                offset = offset @ joint.origin @ displacement(joint, (positions or {}).get(joint.name, 0.0))
         return Mount(body, offset)
 
     def _find_fingers(self) -> tuple[Joint, ...]:
@@ -183,7 +183,8 @@ def _z_onto(axis: Array) -> Array:
     return pose
 
 
-def _displacement(joint: Joint, position: float) -> Array:
+def displacement(joint: Joint, position: float) -> Array:
+    """The 4x4 motion of a joint at this position [rad or m]."""
     pose = np.eye(4)
     if joint.kind == "prismatic":
         pose[:3, 3] = joint.axis * position

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +44,14 @@ class Link:
         return self.hull.swept(self.slide * opening_m[0], self.slide * opening_m[1])
 
 
-def load_links(arm: Arm) -> tuple[list[Link], list[str]]:
-    """Every link that has collision geometry, base first, with notes on what was treated specially."""
+def load_links(arm: Arm, parked: Mapping[str, float] | None = None) -> tuple[list[Link], list[str]]:
+    """The links with collision geometry on the arm and its base, base first, with notes on any special treatment.
+
+    `parked` gives the positions of joints that are held still. Links that move apart from the arm are `OtherLinks`.
+    """
     urdf = arm.urdf
     copies = [name for name in urdf.links if _is_padded_copy(urdf, name)]
-    pieces = {name: _load_pieces(urdf, name) for name, shapes in urdf.links.items() if shapes and name not in copies}
+    pieces = load_pieces(urdf, [name for name in urdf.links if not moves_apart(arm, name)])
     if not any(arm.mount(name).body for name in pieces):
         raise ModelError(f"URDF {urdf.name!r} has no <collision> geometry on a moving link, so nothing can be checked")
     fingers = arm.finger_joints if _fingers_part(arm, pieces) else ()
@@ -58,8 +61,8 @@ def load_links(arm: Arm) -> tuple[list[Link], list[str]]:
         if all(joint in fingers for joint in joints):
             links.append(_tracked_link(arm, name, own, slides=bool(joints)))
         else:
-            links.append(_loose_link(arm, name, own, joints))
-            loose.append(name)
+            links.append(_loose_link(arm, name, own, joints, parked or {}))
+            loose += [name] if any(urdf.drive(joint).leader.name not in (parked or {}) for joint in joints) else []
     bodies = {link.body for link in links}
     bare = [urdf.joints[joint].child for body, joint in enumerate(arm.joint_names, 1) if body not in bodies]
     remarks = (
@@ -69,6 +72,19 @@ def load_links(arm: Arm) -> tuple[list[Link], list[str]]:
     )
     notes = [f"{', '.join(names)}: {remark}" for names, remark in remarks if names]
     return sorted(links, key=lambda link: link.body), notes
+
+
+def moves_apart(arm: Arm, link: str) -> bool:
+    """Whether a link moves, but on no joint of the arm or its fingers, and on none that mimics one."""
+    moving = [joint for joint in arm.urdf.chain_to(link) if joint.kind != "fixed"]
+    if not moving or arm.mount(link).body:
+        return False
+    return not any(arm.mount(arm.urdf.drive(joint).leader.child).body for joint in moving)
+
+
+def load_pieces(urdf: Urdf, links: Iterable[str]) -> dict[str, list[Piece]]:
+    """The collision geometry of those of some links that have any, each in its own frame. Padded copies have none."""
+    return {name: _load_pieces(urdf, name) for name in links if urdf.links[name] and not _is_padded_copy(urdf, name)}
 
 
 def lever_arms_m(arm: Arm, links: Sequence[Link]) -> Array:
@@ -130,8 +146,8 @@ def _tracked_link(arm: Arm, name: str, pieces: list[Piece], *, slides: bool) -> 
     return Link(name, body, hull_tree(placed), spheres, stroke / arm.max_opening_m)
 
 
-def _loose_link(arm: Arm, name: str, pieces: list[Piece], joints: list[Joint]) -> Link:
-    """One convex piece around every place that a link can take, whatever the joints above it do."""
+def _loose_link(arm: Arm, name: str, pieces: list[Piece], joints: list[Joint], parked: Mapping[str, float]) -> Link:
+    """One convex piece around every place that a link can take, whatever the joints above it that are not parked do."""
     chain = arm.urdf.chain_to(name)
     steps_m = [math.hypot(*joint.origin[:3, 3]) for joint in chain[chain.index(joints[0]) + 1 :]]
     strokes_m = [max(-joint.lower, joint.upper) for joint in joints if joint.kind == "prismatic"]
@@ -139,38 +155,31 @@ def _loose_link(arm: Arm, name: str, pieces: list[Piece], joints: list[Joint]) -
     reach_m = sum(steps_m) + sum(strokes_m) + float(np.linalg.norm(corners, axis=1).max())
     radius_m = max(piece.radius_m for piece in pieces)
     body, pivot = arm.mount(joints[0].child)
-    drives = [_drive(arm.urdf, joint) for joint in joints]
+    drives = [arm.urdf.drive(joint) for joint in joints]
     ranges = {
         leader.name: (-math.pi, math.pi) if leader.kind == "continuous" else (leader.lower, leader.upper)
         for leader, _, _ in drives
+        if leader.name not in parked
     }
     if len(ranges) > _MOST_SAMPLED_JOINTS:
         points, radius_m = pivot[None, :3, 3], radius_m + reach_m
     else:
         poses = []
         for values in itertools.product(*(np.linspace(*ends, _LOOSE_JOINT_SAMPLES) for ends in ranges.values())):
-            led = dict(zip(ranges, values, strict=True))
-            positions = [gain * led[leader.name] + offset for leader, gain, offset in drives]
+            led = {**parked, **dict(zip(ranges, values, strict=True))}
+            positions = [drive.follow(led) for drive in drives]
             poses.append(arm.mount(name, {j.name: p for j, p in zip(joints, positions, strict=True)}).offset)
         points = np.concatenate([corners @ pose[:3, :3].T + pose[:3, 3] for pose in poses])
         # Between samples a point strays from its chord by at most this much.
-        steps = [abs(gain) * np.ptp(ranges[leader.name]) / (_LOOSE_JOINT_SAMPLES - 1) for leader, gain, _ in drives]
+        steps = [
+            abs(gain) * np.ptp(ranges.get(leader.name, 0.0)) / (_LOOSE_JOINT_SAMPLES - 1) for leader, gain, _ in drives
+        ]
         slide_m = sum(step for step, joint in zip(steps, joints, strict=True) if joint.kind == "prismatic")
         turn_rad = sum(steps) - slide_m
         radius_m += float(reach_m * turn_rad**2 + 2 * turn_rad * slide_m) / 8
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     sphere = [*centre, np.linalg.norm(points - centre, axis=1).max() + radius_m]
     return Link(name, body, Hull(np.insert(points, 3, 1.0, axis=1).T.copy(), radius_m), np.array([sphere]))
-
-
-def _drive(urdf: Urdf, joint: Joint) -> tuple[Joint, float, float]:
-    """The joint that sets this one's position, with the gain and offset between them."""
-    if joint.mimics is None:
-        return joint, 1.0, 0.0
-    leader, gain, offset = joint.mimics
-    if leader not in urdf.joints or urdf.joints[leader].kind == "fixed":
-        raise ModelError(f"joint {joint.name!r} mimics {leader!r}, which is not a moving joint of the URDF")
-    return urdf.joints[leader], gain, offset
 
 
 def _corners(pieces: Sequence[Piece]) -> Array:

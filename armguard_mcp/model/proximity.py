@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armguard_mcp.model.gjk import Separation, separate
 from armguard_mcp.model.hulls import Hull, Point
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.model.separation import Separation, separate
 
 PRECISION_M = 5e-5
 """How far below the truth a bound may lie where it decides between clear and not clear."""
@@ -44,7 +44,7 @@ class Budget:
             raise OutOfBudget
 
 
-class Question(NamedTuple):
+class DistanceQuery(NamedTuple):
     """What a search has to find out.
 
     Attributes:
@@ -87,10 +87,10 @@ class _Run(NamedTuple):
 
 
 def closest_approach(
-    poses: Array, link: Hull, other: Hull | Obstacle, question: Question, budget: Budget, guess: Point | None = None
+    poses: Array, link: Hull, other: Hull | Obstacle, query: DistanceQuery, budget: Budget, guess: Point | None = None
 ) -> Approach | None:
     """Search a motion, given as (count, 3, 4) poses of the link in the other's frame. None: beyond interest."""
-    required_m, goal_m, slack, any_breach = question
+    required_m, goal_m, slack, any_breach = query
     close_m = required_m if any_breach else 0.0
     direction = guess or _first_guess(poses, link, other)
     attained = Approach(math.inf, 0.0, direction)
@@ -121,7 +121,7 @@ def closest_approach(
         else:
             return Approach(0.0, run.start, gap.direction)
     least_m = min(least_m, queue[0][0]) if queue else least_m
-    return attained._replace(distance_m=least_m) if least_m < question.beyond_m else None
+    return attained._replace(distance_m=least_m) if least_m < query.beyond_m else None
 
 
 def _attained_m(

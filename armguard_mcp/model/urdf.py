@@ -1,8 +1,10 @@
 """The parts of a URDF that kinematics and collision checking need. Parsing opens no mesh."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -48,6 +50,18 @@ class Joint:
     """The leading joint, the multiplier and the offset."""
 
 
+class Drive(NamedTuple):
+    """What sets a joint's position: `gain` times that of `leader`, plus `offset`."""
+
+    leader: Joint
+    gain: float
+    offset: float
+
+    def follow(self, positions: Mapping[str, float]) -> float:
+        """The joint's position, given positions that include the leader's."""
+        return self.gain * positions[self.leader.name] + self.offset
+
+
 @dataclass(frozen=True, eq=False)
 class Urdf:
     """A tree of links. `folder` is what relative mesh paths start from."""
@@ -71,6 +85,18 @@ class Urdf:
             chain.append(joint_above[link])
             link = chain[-1].parent
         return chain[::-1]
+
+    def drive(self, joint: Joint) -> Drive:
+        """Follow a moving joint's `<mimic>` elements to a joint that mimics none, which may be itself."""
+        leader, gain, offset = joint, 1.0, 0.0
+        for _ in self.joints:
+            if leader.mimics is None:
+                return Drive(leader, gain, offset)
+            name, multiplier, shift = leader.mimics
+            if name not in self.joints or self.joints[name].kind == "fixed":
+                raise ModelError(f"joint {leader.name!r} mimics {name!r}, which is not a moving joint of the URDF")
+            leader, gain, offset = self.joints[name], gain * multiplier, gain * shift + offset
+        raise ModelError(f"joint {joint.name!r} mimics joints that mimic each other in a loop")
 
 
 def load_urdf(path: Path | str) -> Urdf:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -158,10 +160,32 @@ def test_any_other_link_in_a_zone_at_home_is_a_policy_error_unless_the_zone_name
     assert envelope.judge_posture(at(0.306891, 0, 0.43))[0].detail["link"] == "fr3_hand"
 
 
-def test_links_that_touch_at_home_are_not_checked_against_each_other_and_the_notes_say_so():
-    arm = fr3_with(attached("cable", "fr3_hand", '<sphere radius="0.05"/>', xyz="0 0 -0.05"))
-    envelope = envelope_with(arm=arm)
-    assert "fr3_link6 and cable" in envelope.notes[-1] and codes(envelope.judge_posture(HOME)) == []
+@pytest.mark.parametrize(
+    ("extra", "pair"),
+    [
+        (attached("cable", "fr3_hand", '<sphere radius="0.05"/>', xyz="0 0 -0.05"), ("fr3_link6", "cable")),
+        (attached("wall", "fr3_link0", '<box size="0.5 0.02 2"/>', xyz="0.5 0.11 0"), ("wall", "fr3_hand")),
+        (
+            attached(
+                "boom",
+                "fr3_link7",
+                '<sphere radius="0.01"/>',
+                "0 0 0.1",
+                "continuous",
+                '<axis xyz="0 1 0"/>',
+                "0.12 0 0",
+            ),
+            ("fr3_link6", "boom"),
+        ),
+    ],
+    ids=["cable", "wall", "range of a hinged link"],
+)
+def test_links_that_touch_at_home_are_a_policy_error_unless_the_policy_names_the_pair(extra, pair):
+    with pytest.raises(PolicyError, match=r"robot\.ignored_collision_pairs") as refusal:
+        envelope_with([], fr3_with(extra))
+    named = tuple(re.findall(r"\[(\w+), (\w+)\]", str(refusal.value)))
+    assert pair in named
+    assert codes(envelope_with([], fr3_with(extra), robot={"ignored_collision_pairs": named}).judge_posture(HOME)) == []
 
 
 def test_a_vendors_padded_copy_of_a_link_is_left_out_but_any_other_extra_link_is_checked():

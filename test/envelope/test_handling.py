@@ -6,7 +6,7 @@ import pytest
 from armguard_mcp.envelope import Conditions, cell
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.payload import Payload, payload_of
-from support.envelopes import at, bundled_envelope, codes, envelope_with, fr3, judge, move
+from support.envelopes import at, bundled_envelope, codes, envelope_with, fr3, judge, line
 
 UPRIGHT, DOWN = (0.0, 0.0, 0.0, 1.0), (0.0, 0.0, -1.0)
 CUBE = SceneObject("cube", (0.5, 0.0, 0.025), UPRIGHT, (0.05, 0.05, 0.05))
@@ -14,12 +14,6 @@ TRAY = SceneObject("tray", (0.5, 0.0, 0.005), UPRIGHT, (0.16, 0.16, 0.01))
 HELD = payload_of(CUBE, fr3().tcp_pose(at(0.5, 0, 0.035)))
 BOX = Payload(None, (0.0, 0.0, 0.0), UPRIGHT, (0.1, 0.1, 0.1))
 OPEN = (0.079, 0.08)
-
-
-def line(start_m, end_m, leg_s=4.0):
-    """A nearly straight move of the TCP, stopping every centimetre."""
-    count = 2 + int(100 * np.linalg.norm(np.subtract(end_m, start_m)))
-    return move(*(at(*point_m) for point_m in np.linspace(start_m, end_m, count)), leg_s=leg_s)
 
 
 def test_open_fingers_may_straddle_an_object_that_closed_ones_would_hit():

@@ -7,7 +7,7 @@ from armguard_mcp.model.geometry import lever_arms_m, load_links
 from armguard_mcp.model.hulls import hull_tree
 from armguard_mcp.model.obstacles import Obstacle, ObstacleField
 from armguard_mcp.model.pieces import Piece, pieces_of
-from armguard_mcp.model.proximity import PRECISION_M, Budget, OutOfBudget, Question, closest_approach
+from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery, OutOfBudget, closest_approach
 from armguard_mcp.model.rotations import pose_matrix
 from armguard_mcp.model.urdf import Collision
 from support.envelopes import ascii_stl, cube, fr3
@@ -21,8 +21,8 @@ SPECK = Obstacle("speck", np.eye(4), radius_m=0.001)
 
 
 def least_m(link, other, *poses, steps=10**6):
-    question = Question(0.0, math.inf, slack=0.0)
-    return closest_approach(np.array(poses)[:, :3], link, other, question, Budget(steps)).distance_m
+    query = DistanceQuery(0.0, math.inf, slack=0.0)
+    return closest_approach(np.array(poses)[:, :3], link, other, query, Budget(steps)).distance_m
 
 
 def dented_cube():

@@ -98,6 +98,12 @@ def move(*postures, leg_s=10.0):
     return Trajectory(FR3_JOINTS, leg_s * np.arange(len(positions)), positions, 0 * positions, 0 * positions)
 
 
+def line(start_m, end_m, leg_s=4.0):
+    """A nearly straight move of the TCP, stopping every centimetre."""
+    count = 2 + int(100 * np.linalg.norm(np.subtract(end_m, start_m)))
+    return move(*(at(*point_m) for point_m in np.linspace(start_m, end_m, count)), leg_s=leg_s)
+
+
 def judge(trajectory, envelope=None, **conditions):
     return (envelope or bundled_envelope()).judge(trajectory, Conditions(**conditions))
 

@@ -1,0 +1,162 @@
+"""What one check measures against: the zones and floor, the URDF's other links, the objects, and the load."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell
+from armguard_mcp.envelope.collisions import POSTURE_PAD_M, CollisionRules
+from armguard_mcp.envelope.scene import Pair, Scene
+from armguard_mcp.envelope.sweep import Sweeper
+from armguard_mcp.envelope.verdict import Conditions, Expected
+from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.geometry import Link, lever_arms_m
+from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.obstacles import Obstacle
+from armguard_mcp.model.other_links import OtherLink, OtherLinks, shift_m
+from armguard_mcp.model.payload import Payload
+from armguard_mcp.model.rotations import Array
+from armguard_mcp.policy import Policy
+
+_KEPT_WORLDS = 32
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+@dataclass(frozen=True)
+class CollisionWorld:
+    """The links and obstacles for one set of conditions.
+
+    Attributes:
+        scene: Its obstacles are the other links, then the zones and the floor, then the objects.
+        payload: What the hand holds, as a link.
+        hand: The links that move with the TCP, the payload among them.
+        touchable: The surfaces that the policy lets a touch reach.
+        supports: What a held thing may be lifted from and set on: those, the floor and the objects.
+    """
+
+    scene: Scene
+    sweeper: Sweeper
+    collisions: CollisionRules
+    payload: Link | None
+    hand: tuple[Link, ...]
+    touchable: tuple[Obstacle, ...]
+    supports: tuple[Obstacle, ...]
+
+
+class CollisionWorlds:
+    """Builds the world for a set of conditions, and keeps the recent ones, since they seldom change between checks.
+
+    Attributes:
+        other_joints: The joints whose positions a set of conditions must give.
+        notes: What was exempted unasked.
+    """
+
+    def __init__(self, policy: Policy, arm: Arm, links: list[Link]) -> None:
+        self._policy, self._arm, self._links, self._home = policy, arm, links, Home(policy, arm)
+        self._margin_m = policy.workspace.margin_m + POSTURE_PAD_M
+        self._cell = build_cell(policy, arm, links, self._margin_m, POSTURE_PAD_M)
+        self._others = OtherLinks(arm, policy.robot.parked_joints)
+        self.other_joints, self.notes = self._others.joints, self._cell.notes
+        self._other_links = lru_cache(_KEPT_WORLDS)(self._place)
+        self._built = lru_cache(_KEPT_WORLDS)(self._build)
+        self._moved = lru_cache(_KEPT_WORLDS)(self._move)
+
+    def of(self, conditions: Conditions, expected: Expected = frozenset()) -> CollisionWorld:
+        """The world in which the `expected` pairs are not checked. Raises `KeyError` if a joint is unknown."""
+        if not self.other_joints:
+            return self.at_zero(conditions, expected)
+        return self._moved(conditions.held, conditions.objects, expected, self._positions(conditions))
+
+    def at_zero(self, conditions: Conditions, expected: Expected = frozenset()) -> CollisionWorld:
+        """The world with every other joint at zero, for questions that do not depend on those joints."""
+        return self._built(conditions.held, conditions.objects, expected)
+
+    def unknown_joints(self, conditions: Conditions) -> list[str]:
+        """The other joints for which the conditions give no finite position."""
+        measured = _finite(conditions)
+        return [name for name in self.other_joints if name not in measured]
+
+    def shifts_m(self, before: Conditions, after: Conditions) -> list[float]:
+        """For each other link, an upper bound on how far any of its points has moved. Infinite if that is unknown."""
+        if self.unknown_joints(before) or self.unknown_joints(after):
+            return [math.inf] * len(self._others.pieces)
+        return list(map(shift_m, *(self._other_links(self._positions(each)) for each in (before, after))))
+
+    def changes(self, before: Conditions, after: Conditions) -> CollisionWorld:
+        """The world of `after`, checking only the other links that have moved and the objects that were appended."""
+        world = self.of(after)
+        links, obstacles = world.scene.links, world.scene.obstacles
+        moved = [obstacles[index] for index, far_m in enumerate(self.shifts_m(before, after)) if far_m > 0]
+        new = {*moved, *obstacles[len(obstacles) - len(after.objects) + len(before.objects) :]}
+        proven = {(link, obstacle) for link in links for obstacle in obstacles if obstacle not in new}
+        return self._with_scene(world, Scene(links, obstacles, proven | self._exempt(links, new), ()))
+
+    def _positions(self, conditions: Conditions) -> tuple[float, ...]:
+        measured = _finite(conditions)
+        return tuple(measured[name] for name in self.other_joints)
+
+    def _place(self, positions: tuple[float, ...]) -> tuple[OtherLink, ...]:
+        return self._others.placed(dict(zip(self.other_joints, positions, strict=True)))
+
+    def _move(
+        self, held: Payload | None, objects: tuple[SceneObject, ...], expected: Expected, positions: tuple[float, ...]
+    ) -> CollisionWorld:
+        world, others = self._built(held, objects, expected), self._other_links(positions)
+        return self._with_scene(world, world.scene.with_obstacles((*others, *world.scene.obstacles[len(others) :])))
+
+    def _with_scene(self, world: CollisionWorld, scene: Scene) -> CollisionWorld:
+        return replace(world, scene=scene, collisions=CollisionRules(self._policy, scene, world.payload))
+
+    def _build(self, held: Payload | None, objects: tuple[SceneObject, ...], expected: Expected) -> CollisionWorld:
+        arm, cell, last = self._arm, self._cell, len(self._arm.joint_names)
+        payload = held.link(arm) if held else None
+        links = [*self._links, *filter(None, [payload])]
+        others = self._other_links((0.0,) * len(self.other_joints))
+        obstacles = [*others, *cell.obstacles, *map(Thing.of, objects)]
+        exempt = {(links[link], obstacles[obstacle]) for link, obstacle in expected} | self._exempt(links, obstacles)
+        pairs = [Pair(payload, link) for link in self._links if link.body < last] if payload else []
+        scene = Scene(links, obstacles, cell.exempt | exempt, [*cell.link_pairs, *pairs])
+        touchable = [zone for zone in cell.obstacles if zone.name in self._policy.workspace.touchable]
+        return CollisionWorld(
+            scene,
+            Sweeper(arm, lever_arms_m(arm, links)),
+            CollisionRules(self._policy, scene, payload),
+            payload,
+            hand=tuple(link for link in links if link.body == last),
+            touchable=tuple(touchable),
+            supports=tuple(each for each in obstacles if each in touchable or isinstance(each, Floor | Thing)),
+        )
+
+    def _exempt(self, links: Collection[Link], obstacles: Collection[Obstacle]) -> set[tuple[Link, Obstacle]]:
+        """The links that need not keep from an object or from an other link."""
+        ignored = {frozenset(names) for names in self._policy.robot.ignored_collision_pairs}
+
+        def is_exempt(link: Link, obstacle: Obstacle) -> bool:
+            if isinstance(obstacle, OtherLink):
+                return link.body == 0 or frozenset((link.name, obstacle.name)) in ignored
+            # What the robot is bolted to may be among the objects.
+            return isinstance(obstacle, Thing) and (
+                link.body == 0 or (link.body == 1 and self._home.is_within(Pair(link, obstacle), self._margin_m))
+            )
+
+        return {(link, obstacle) for link in links for obstacle in obstacles if is_exempt(link, obstacle)}
+
+
+def _finite(conditions: Conditions) -> dict[str, float]:
+    return {name: position for name, position in dict(conditions.other_joints).items() if math.isfinite(position)}
+
+
+def top_m(obstacle: Obstacle) -> float:
+    """The height of an obstacle's highest point."""
+    return float(obstacle.pose[2, 3] + obstacle.extents((_UP @ obstacle.pose[:3, :3])[None])[0])
+
+
+def lies_under(obstacle: Obstacle, point_m: Array, slack_m: float) -> bool:
+    """Whether an obstacle has its top straight below a point, or no more than `slack_m` above it."""
+    height_m = top_m(obstacle)
+    local_m = (obstacle.from_base @ (point_m[0], point_m[1], height_m, 1.0)).tolist()
+    gap_m = float(np.linalg.norm(np.subtract(local_m, obstacle.nearest(local_m)))) - obstacle.radius_m
+    return bool(height_m <= point_m[2] + slack_m and gap_m <= slack_m)
