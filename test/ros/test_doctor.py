@@ -16,11 +16,12 @@ from armguard_mcp.ros.doctor.findings import Finding, render_text
 from armguard_mcp.ros.heartbeat import Heartbeat
 from armguard_mcp.ros.runtime import RosRuntime
 from support import processes
+from support.envelopes import attached, fr3_with
 from support.isolation import reserved_domain
 from support.ros_arm import SIM, fr3_policy
 
 # A busy test machine must not count as a slow robot.
-PATIENT = {"force.wrench_timeout_s": 2.0, "ros2.wrench_max_age_s": 2.0, "ros2.joint_state_max_age_s": 2.0}
+PATIENT = {"force.wrench_timeout_s": 2.0, "ros2.joint_state_max_age_s": 2.0}
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,10 @@ def test_a_healthy_cell_passes_and_receives_no_command(sim, capfd):
     assert doctor.run(fr3_policy(PATIENT), namespace=SIM, as_json=True) == 0
     report = json.loads(capfd.readouterr().out)
     passed = {finding["subject"] for finding in report["findings"] if finding["level"] == "ok"}
-    assert report["ok"] and {"joint states", "wrench bias", "URDF", "controllers", "arm action", "camera"} <= passed
+    assert (
+        report["ok"]
+        and {"joint states", "wrench bias", "URDF", "controllers", "arm action", "camera", "scene"} <= passed
+    )
     if find_spec("franka_msgs"):
         assert {finding["subject"] for finding in report["findings"] if finding["level"] != "ok"} <= {"packages"}
     assert sim.send("record")["commands"] == []
@@ -108,7 +112,7 @@ async def test_broken_streams_are_found(sim, faults, joints, wrench, torques):
     findings = await examine()
     assert joints in told(findings, "failure", "joint states")
     assert wrench in told(findings, "failure", "wrench")
-    assert torques in told(findings, "warning", "joint torques")
+    assert torques in told(findings, "failure", "joint torques")
 
 
 @pytest.mark.anyio
@@ -118,7 +122,7 @@ async def test_duplicates_qos_a_slow_wrench_merged_joints_and_a_lone_guard_are_f
         node.create_publisher(JointState, "franka/joint_states", 1)
         node.create_publisher(String, "robot_description", 1)
         node.create_publisher(WrenchStamped, "franka_robot_state_broadcaster/external_wrench_in_stiffness_frame", 1)
-        heartbeat = Heartbeat(runtime, node, fr3_policy({"ros2.heartbeat_timeout_s": 5.0}), namespace=SIM)
+        heartbeat = Heartbeat(runtime, node, fr3_policy({"ros2.heartbeat_timeout_s": 2.0}), namespace=SIM)
         node.create_timer(0.05, lambda: heartbeat.beat(Supervision()))
         findings = await examine({"force.wrench_timeout_s": 0.002})
     assert "has 2 publishers" in told(findings, "failure", "wrench")
@@ -126,6 +130,36 @@ async def test_duplicates_qos_a_slow_wrench_merged_joints_and_a_lone_guard_are_f
     assert "comes from joint_state_publisher" in told(findings, "failure", "joint states")
     assert "transient local" in told(findings, "warning", "URDF")
     assert "runs without a watchdog" in told(findings, "failure", "guard")
+
+
+@pytest.mark.anyio
+async def test_misspelt_torques_a_missing_scene_and_a_door_that_nothing_measures_are_found(sim, tmp_path):
+    hinge = '<axis xyz="0 0 1"/><limit lower="0" upper="1" velocity="1"/>'
+    door = attached("door", "fr3_link0", '<box size="0.1 0.1 0.1"/>', "1 1 0", "revolute", hinge)
+    (tmp_path / "door.urdf").write_text(fr3_with(door).urdf.xml.replace('"meshes/', f'"{share_folder()}/urdf/meshes/'))
+    cell = {"robot.urdf": str(tmp_path / "door.urdf"), "ros2.get_scene_service": "nowhere"}
+    findings = await examine(cell | {"ros2.joint_torques_topic": "torqeus", "force.require_wrench": False})
+    assert "write null" in told(findings, "failure", "joint torques")
+    assert "nothing measures door_joint" in told(findings, "failure", "other joints")
+    assert "none was found" in told(findings, "warning", "scene")
+
+    async with RosRuntime() as runtime:
+        node = runtime.add(Node("door", namespace=SIM, context=runtime.context))
+        publisher, message = (
+            node.create_publisher(JointState, "door", 1),
+            JointState(name=["door_joint"], position=[0.5]),
+        )
+
+        def publish():
+            message.header.stamp = node.get_clock().now().to_msg()
+            publisher.publish(message)
+
+        node.create_timer(0.05, publish)
+        findings = await examine(
+            cell | {"ros2.other_joint_states_topics": ["door"], "workspace.scene_source": "moveit"}
+        )
+    assert "measured: door_joint" in told(findings, "ok", "other joints")
+    assert f"no server for {SIM}/nowhere" in told(findings, "failure", "scene")
 
 
 @pytest.mark.anyio

@@ -1,4 +1,4 @@
-"""`armguard doctor`: a check of a live cell against a policy. It only listens, and asks for the list of controllers."""
+"""`armguard doctor`: a check of a live cell against a policy. It only listens, and lists controllers and objects."""
 
 from armguard_mcp.ros.doctor.examination import examine, run
 from armguard_mcp.ros.doctor.findings import Finding

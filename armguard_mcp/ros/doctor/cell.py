@@ -1,6 +1,6 @@
 """Checks of how the cell is set up: its URDF and frames, its controllers, and who else guards it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from rclpy.node import Node
@@ -8,6 +8,7 @@ from rclpy.qos import QoSCompatibility, qos_check_compatible
 
 from armguard_mcp.guard.ports import Controller
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.other_links import OtherLinks
 from armguard_mcp.model.urdf import ModelError, Urdf, load_urdf, parse_urdf
 from armguard_mcp.policy import Policy, PolicyError, check_against_robot
 from armguard_mcp.ros.doctor.findings import Finding
@@ -25,8 +26,10 @@ def check_description_qos(node: Node, topic: str) -> Iterator[Finding]:
             yield Finding("warning", "URDF", message, "Publish it as reliable and transient local.")
 
 
-def check_urdf(policy: Policy, description: str | None, wrench_frame: str | None) -> Iterator[Finding]:
-    """Check the policy against the URDF that the guard would use, and that against the robot's own."""
+def check_urdf(
+    policy: Policy, description: str | None, wrench_frame: str | None, measured_joints: Collection[str]
+) -> Iterator[Finding]:
+    """Check the policy against the URDF that the guard would use, and that against the robot's own and its topics."""
     try:
         if policy.robot.urdf:
             urdf = load_urdf(policy.robot.urdf)
@@ -36,7 +39,7 @@ def check_urdf(policy: Policy, description: str | None, wrench_frame: str | None
             fix = "Start robot_state_publisher, or give the policy a file as robot.urdf."
             yield Finding("failure", "URDF", "none was received, so the policy is not checked against the robot", fix)
             return
-        check_against_robot(policy, urdf)
+        other_joints = OtherLinks(check_against_robot(policy, urdf), policy.robot.parked_joints).joints
     except ModelError as error:
         yield Finding("failure", "URDF", str(error), "Correct the URDF, or give the policy a file as robot.urdf.")
         return
@@ -45,6 +48,12 @@ def check_urdf(policy: Policy, description: str | None, wrench_frame: str | None
             yield Finding("failure", "URDF", f"{problem.path}: {problem.reason}", f"Correct {problem.path}.")
         return
     yield Finding("ok", "URDF", f"the policy's joints, limits, frames and zones fit {urdf.name}")
+    if unmeasured := [name for name in other_joints if name not in measured_joints]:
+        message = f"nothing measures {', '.join(unmeasured)}, so the guard cannot tell where the links on them are"
+        fix = "Name their topic in ros2.other_joint_states_topics, or their positions in robot.parked_joints."
+        yield Finding("failure" if "motion" in policy.tools.enabled else "warning", "other joints", message, fix)
+    elif other_joints:
+        yield Finding("ok", "other joints", f"measured: {', '.join(other_joints)}")
     if policy.robot.urdf and description:
         yield from _check_same_arm(policy, urdf, description)
     if wrench_frame is not None and wrench_frame not in urdf.links:

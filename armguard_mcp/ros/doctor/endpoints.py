@@ -62,7 +62,11 @@ def needed_endpoints(policy: Policy, namespace: str) -> list[Endpoint]:
     need("URDF", "topic", "robot_description_topic", "std_msgs/msg/String", vital, "Start robot_state_publisher")
     vital = actuates(policy) and policy.force.require_wrench
     need("wrench", "topic", "wrench_topic", "geometry_msgs/msg/WrenchStamped", vital, broadcaster)
-    need("joint torques", "topic", "joint_torques_topic", JOINT_STATE, False, broadcaster)
+    no_torques = f"{broadcaster}, write null if the robot has none"
+    need("joint torques", "topic", "joint_torques_topic", JOINT_STATE, actuates(policy), no_torques)
+    for topic in ros2.other_joint_states_topics:
+        name, key = resolve(namespace, topic), "ros2.other_joint_states_topics"
+        endpoints.append(Endpoint("other joints", "topic", name, (JOINT_STATE,), key, "warning", "Start its publisher"))
     if actuates(policy):
         for service, type_name in _MANAGER.items():
             need("controller manager", "service", "controller_manager", type_name, True, driver, service)
@@ -118,7 +122,8 @@ def _check(node: Node, endpoint: Endpoint, graph: Mapping[str, list[str]]) -> Fi
         return Finding("failure", subject, message, f"Point {endpoint.key} at a {endpoint.kind} of that type.")
     if count > 1:
         # Joint states merge by name, and MoveIt's launch repeats the URDF; anything else must be the one arm's own.
-        level: Level = "warning" if subject in ("joint states", "fingers", "URDF", "camera") else "failure"
+        may_share = ("joint states", "other joints", "fingers", "URDF", "camera")
+        level: Level = "warning" if subject in may_share else "failure"
         fix = f"Stop all but one {who}, or give each robot its own namespace. A killed node stays listed for some 20 s."
         return Finding(level, subject, f"{name} has {count} {who}s", fix)
     return Finding("ok", subject, f"{name} is there, as {', '.join(sorted(types))}")

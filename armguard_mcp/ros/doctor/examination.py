@@ -11,6 +11,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from armguard_mcp.errors import RobotError
+from armguard_mcp.model.urdf import ModelError
 from armguard_mcp.policy import Policy
 from armguard_mcp.ros.beats import REPORT_TOPIC, OtherGuards, Report, hear
 from armguard_mcp.ros.doctor import cell, streams
@@ -21,6 +22,8 @@ from armguard_mcp.ros.messages import LATCHED
 from armguard_mcp.ros.names import controller_of, resolve
 from armguard_mcp.ros.robot.cameras import camera_frame
 from armguard_mcp.ros.robot.controllers import ControllerManager
+from armguard_mcp.ros.robot.scene import Scene
+from armguard_mcp.ros.robot.transforms import Transforms
 from armguard_mcp.ros.runtime import RosRuntime, eventually
 
 LISTEN_S = 1.0
@@ -29,6 +32,7 @@ SETTLE_S = 4.0
 _STREAM_TYPES = {
     "joint states": JointState,
     "fingers": JointState,
+    "other joints": JointState,
     "joint torques": JointState,
     "wrench": WrenchStamped,
 }
@@ -71,6 +75,8 @@ class _Examination:
         self._reports: list[Report] = []
         hear(node, resolve(namespace, REPORT_TOPIC), Report, self._reports.append)
         self._descriptions: list[String] = []
+        transforms = Transforms(runtime, node, policy.ros2, namespace)
+        self._scene = Scene(runtime, node, policy, namespace, self._description, transforms)
 
     async def findings(self) -> list[Finding]:
         node, policy = self._node, self._policy
@@ -85,26 +91,30 @@ class _Examination:
         heard = await self._listen(usable)
         findings = [finding for _, finding in check_endpoints(node, self._endpoints)]
         for endpoint in usable:
-            if endpoint.subject in heard:
-                findings += self._check_stream(endpoint, heard[endpoint.subject])
+            if endpoint in heard:
+                findings += self._check_stream(endpoint, heard[endpoint])
             elif endpoint.subject == "URDF":
                 findings += cell.check_description_qos(node, endpoint.name)
         findings += await asyncio.gather(*(self._check_camera(each) for each in usable if each.subject == "camera"))
 
-        wrenches = heard["wrench"].messages if "wrench" in heard else []
-        description = self._descriptions[-1].data if self._descriptions else None
+        wrenches = next((stream.messages for stream in heard.values() if stream.subject == "wrench"), [])
+        joint_streams = (each for each in heard.values() if each.subject in ("joint states", "fingers", "other joints"))
         await eventually(lambda: self._reports or not self._guards.alive(), SETTLE_S)
         findings += cell.check_guards(self._guards.alive(), bool(self._reports))
         wrench_frame = policy.ros2.wrench_frame or (wrenches[-1].header.frame_id if wrenches else None)
-        findings += cell.check_urdf(policy, description, wrench_frame)
+        findings += cell.check_urdf(policy, self._description(), wrench_frame, streams.measured_joints(joint_streams))
+        findings.append(await self._check_scene())
         findings += await self._check_controllers() if self._manager.ready() else []
         return [*findings, *cell.check_packages(policy, self._namespace)]
 
-    async def _listen(self, endpoints: list[Endpoint]) -> dict[str, Stream]:
-        heard: dict[str, Stream] = {}
+    def _description(self) -> str | None:
+        return self._descriptions[-1].data if self._descriptions else None
+
+    async def _listen(self, endpoints: list[Endpoint]) -> dict[Endpoint, Stream]:
+        heard: dict[Endpoint, Stream] = {}
         for each in endpoints:
             if each.subject in _STREAM_TYPES:
-                heard[each.subject] = Stream(self._node, each.subject, _STREAM_TYPES[each.subject], each.name)
+                heard[each] = Stream(self._node, each.subject, _STREAM_TYPES[each.subject], each.name)
             elif each.subject == "URDF":
                 self._node.create_subscription(String, each.name, self._descriptions.append, LATCHED)
         await eventually(lambda: all(stream.heard for stream in heard.values()), LISTEN_S)
@@ -117,13 +127,14 @@ class _Examination:
 
     def _check_stream(self, endpoint: Endpoint, stream: Stream) -> Iterator[Finding]:
         policy, ros2, vital = self._policy, self._policy.ros2, endpoint.absent == "failure"
-        if endpoint.subject in ("joint states", "fingers"):
+        if endpoint.subject in ("joint states", "fingers", "other joints"):
             yield from streams.check_timing(
                 stream, ros2.joint_state_max_age_s, "ros2.joint_state_max_age_s", vital=vital
             )
         else:
-            max_age_s = min(policy.force.wrench_timeout_s, ros2.wrench_max_age_s)
-            yield from streams.check_timing(stream, max_age_s, "force.wrench_timeout_s", vital=vital)
+            yield from streams.check_timing(
+                stream, policy.force.wrench_timeout_s, "force.wrench_timeout_s", vital=vital
+            )
         if endpoint.subject == "joint states":
             yield from streams.check_joint_source(self._node, stream)
             yield from streams.check_joints(stream, policy)
@@ -131,7 +142,7 @@ class _Examination:
         elif endpoint.subject == "wrench":
             yield from streams.check_wrench(stream, policy, vital=vital)
         elif endpoint.subject == "joint torques":
-            yield from streams.check_torques(stream, policy)
+            yield from streams.check_torques(stream, policy, vital=vital)
 
     async def _check_camera(self, endpoint: Endpoint) -> Finding:
         try:
@@ -139,6 +150,19 @@ class _Examination:
         except RobotError as error:
             return Finding("warning", "camera", error.why, "Check the camera's driver, or raise ros2.camera_timeout_s.")
         return Finding("ok", "camera", f"{endpoint.name} gave a frame in {frame.encoding}")
+
+    async def _check_scene(self) -> Finding:
+        fix = "Start move_group, correct ros2.get_scene_service, or write `workspace.scene_source: none`."
+        moves = "motion" in self._policy.tools.enabled
+        try:
+            listing = await self._scene.listing()
+        except (RobotError, ModelError) as error:
+            return Finding("failure" if moves else "warning", "scene", str(error), fix)
+        if listing:
+            return Finding("ok", "scene", f"it lists {len(listing.objects)} object(s)")
+        if moves and self._policy.workspace.scene_source == "auto":
+            return Finding("warning", "scene", "none was found, so the guard knows of no object in the cell", fix)
+        return Finding("ok", "scene", "none is used")
 
     async def _check_controllers(self) -> list[Finding]:
         try:

@@ -3,7 +3,8 @@
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -97,14 +98,30 @@ def check_joints(stream: Stream, policy: Policy) -> Iterator[Finding]:
             yield Finding("warning", stream.subject, message, "Guide the arm back inside the policy's limits.")
 
 
-def check_torques(stream: Stream, policy: Policy) -> Iterator[Finding]:
+def measured_joints(streams: Iterable[Stream]) -> set[str]:
+    """Name the joints that had a finite position under two or more stamps. A repeated stamp is no measurement."""
+    stamped = {
+        (name, reading.stamp_s)
+        for stream in streams
+        for message in stream.messages
+        for name, reading in readings(message, 0.0).items()
+    }
+    return {name for name, count in Counter(name for name, _ in stamped).items() if count > 1}
+
+
+def check_torques(stream: Stream, policy: Policy, *, vital: bool) -> Iterator[Finding]:
     def usable(message: Any) -> bool:
         whole = set(policy.robot.joint_names) <= set(message.name) and len(message.effort) == len(message.name)
         return whole and math.isfinite(sum(message.effort))
 
     if stream.messages and not any(map(usable, stream.messages)):
         fix = "Point ros2.joint_torques_topic at the external torques, or set it to null."
-        yield Finding("warning", stream.subject, f"{stream.topic} lacks a finite effort for some joint", fix)
+        yield Finding(
+            "failure" if vital else "warning",
+            stream.subject,
+            f"{stream.topic} lacks a finite effort for some joint",
+            fix,
+        )
 
 
 def check_wrench(stream: Stream, policy: Policy, *, vital: bool) -> Iterator[Finding]:
