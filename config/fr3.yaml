@@ -1,7 +1,7 @@
 # Policy for the simulated Franka FR3 with its hand. The zones below describe an imaginary cell: for a real arm, copy
 # this file, measure your own cell, and run `armguard check` on the copy. docs/policy.md explains every key.
 # Units are metres, radians, seconds and newtons. Positions are in the base frame.
-version: 1
+version: 2
 
 robot:
   name: fr3

@@ -1,6 +1,6 @@
 # Policy that lets an agent look at a Franka FR3 but not move it: a first step beside a real arm.
 # No tool that plans, grips or switches controllers exists. docs/policy.md explains every key.
-version: 1
+version: 2
 
 robot:
   name: fr3

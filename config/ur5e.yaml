@@ -1,7 +1,7 @@
 # Policy for a simulated Universal Robots UR5e with a bare flange, under the names of ur_robot_driver 3 (Jazzy).
 # The zones describe an imaginary cell. Before you use a copy on a real arm, read docs/robots.md.
 # Units are metres, radians, seconds and newtons. Positions are in the base frame.
-version: 1
+version: 2
 
 robot:
   name: ur5e

@@ -70,7 +70,7 @@ def _install_peer():
 
 
 def _peer_policy(path):
-    policy = yaml.safe_load(write_policy(path, UNLIMITED).read_bytes())
+    policy = yaml.safe_load(write_policy(path, UNLIMITED | {"version": 1}).read_bytes())
     for section, keys in KEYS_THAT_THE_PEER_LACKS.items():
         for key in keys:
             policy[section].pop(key, None)

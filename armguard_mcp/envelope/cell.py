@@ -112,7 +112,11 @@ def _obstacles(
         if excused:
             notes.append(f"{_names(excused)}: exempt from {what}, being in it at home and unable to move out")
         if stuck := [link for link in inside if link not in excused]:
-            fix = "lower the floor" if isinstance(obstacle, Floor) else "move the zone, list them in its exempt_links"
+            fix = (
+                workspace.floor_advice
+                if isinstance(obstacle, Floor)
+                else "move the zone, list them in its exempt_links"
+            )
             reason = (
                 f"at home, these links are in {what} or within workspace.margin_m ({workspace.margin_m:g} m) of it: "
                 f"{_names(stuck)}; {fix}, or change robot.home_joint_positions"

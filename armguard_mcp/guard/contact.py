@@ -42,7 +42,7 @@ class ContactMonitor:
     def __init__(self, policy: Policy, now_s: Callable[[], float]) -> None:
         self._now_s = now_s
         self._rules = policy.force
-        self._timeout_s = min(policy.force.wrench_timeout_s, policy.ros2.wrench_max_age_s)
+        self._timeout_s = policy.force.wrench_timeout_s
         self._force = Gauge("FORCE_LIMIT", "force", "N", self._rules.max_contact_force_n, FORCE_SLACK_N)
         self._torque = Gauge("TORQUE_LIMIT", "torque", "N·m", self._rules.max_contact_torque_nm, TORQUE_SLACK_NM)
         self._joints = [

@@ -14,7 +14,7 @@ def require_fresh(core: Core, plan: Plan, *, but: str | None = None) -> None:
     planned = plan.planned.steps[0].planned if plan.planned.steps else plan.planned
     start_rad = tuple(planned.trajectory.positions_rad[0].tolist())
     gap_rad, joint = largest_gap(sample.positions_rad, start_rad)
-    tolerance_rad = min(policy.motion.start_tolerance_rad, policy.ros2.start_tolerance_rad)
+    tolerance_rad = policy.motion.start_tolerance_rad
     if gap_rad > tolerance_rad:
         name = policy.robot.joint_names[joint]
         raise plan.end_as_stale(f"{name} is {gap_rad:.3f} rad from its start, over the {tolerance_rad:g} rad allowed")

@@ -21,13 +21,6 @@ _SKILL_CAPS = {
     "max_speed_mps": ("motion", "max_tcp_speed_mps"),
     "timeout_s": ("motion", "max_duration_s"),
 }
-# No arm has a use for these, but they are what degrees look like.
-_IMPLAUSIBLE_RAD = {
-    "max_joint_step_rad": 4 * math.pi,
-    "start_tolerance_rad": 1.0,
-    "path_tolerance_rad": 1.0,
-    "goal_tolerance_rad": 1.0,
-}
 
 
 class _Values:
@@ -139,10 +132,6 @@ def _motion(values: _Values) -> Iterator[Fault]:
         value, cap = values.sound("motion", name), values.sound("motion", cap_name)
         if value is not None and cap is not None and value > cap:
             yield Fault(("motion", name), f"{value} is above {cap_name}. Set it to {cap} or less")
-    for name, bound in _IMPLAUSIBLE_RAD.items():
-        if (value := values.sound("motion", name)) is not None and value >= bound:
-            reason = f"{value} rad would limit nothing. If that is degrees, write {math.radians(value):.3g}"
-            yield Fault(("motion", name), f"{reason}; it must be below {bound:.4g}")
 
 
 def _gripper(values: _Values) -> Iterator[Fault]:

@@ -1,7 +1,7 @@
 """The building blocks of the policy schema: a strict section and the types of its leaves."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict
 
@@ -36,6 +36,13 @@ FROM_LIST = Strict(False)
 
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
+# Upper bounds leave room for the largest and fastest arms and for a slow host, yet still protect. They also catch a
+# value in the next smaller unit, such as milliseconds.
+ContactForce = Annotated[float, Field(gt=0, le=500)]  # ISO/TS 15066 allows no part of a body more than 440 N
+JointTorque = Annotated[float, Field(gt=0, le=1000)]
+ToolSpeed = Annotated[float, Field(gt=0, le=5)]
+StopDeadline = Annotated[float, Field(gt=0, le=2)]  # a failing arm runs on for this long
+Lifetime = Annotated[float, Field(gt=0, le=3600)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
 Text = Annotated[str, Field(max_length=200)]
 Name = Annotated[Text, AfterValidator(_name)]
@@ -44,8 +51,3 @@ Namespace = Annotated[Text, _ros_name("/?(WORD(/WORD)*)?", "/cell/left")]
 GraphName = Annotated[Text, _ros_name("(~?/)?WORD(/WORD)*", "left/joint_states")]
 Names = Annotated[tuple[Name, ...], FROM_LIST]
 Vector = Annotated[tuple[float, float, float], FROM_LIST]
-
-
-def no_effect(default: object, what: str, why: str) -> Any:
-    """Declare a key of armguard-mcp 0.1 that still loads but changes nothing."""
-    return Field(default=default, description=f"{what}. Has no effect: {why}.")

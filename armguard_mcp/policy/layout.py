@@ -104,10 +104,10 @@ def _bounded(key: Key, constraints: Iterable[object]) -> Key:
     bounds = [
         f"{sign} {getattr(constraint, name):g}"
         for constraint in constraints
-        for name, sign in (("gt", ">"), ("ge", "≥"), ("le", "≤"))
+        for name, sign in (("gt", ">"), ("ge", "≥"), ("lt", "<"), ("le", "≤"))
         if hasattr(constraint, name)
     ]
-    return replace(key, bounds=(*key.bounds, *bounds))
+    return replace(key, bounds=tuple(sorted((*key.bounds, *bounds), key=lambda bound: bound[0] in "<≤")))
 
 
 def _field(info: FieldInfo) -> Key:

@@ -15,12 +15,12 @@ from armguard_mcp.paths import share_folder
 from armguard_mcp.policy.consistency import consistency_faults
 from armguard_mcp.policy.document import Document, Fault, Place, UnreadableError, read_document
 from armguard_mcp.policy.layout import dotted, root_key, value_at, walk
+from armguard_mcp.policy.migration import FORMAT, migrate
 from armguard_mcp.policy.parameters import OVERRIDE, apply_overrides
 from armguard_mcp.policy.problems import PolicyError, Problem
 from armguard_mcp.policy.schema import Policy
 from armguard_mcp.policy.wording import schema_faults
 
-FORMAT = 1
 _WHOLE_FILE = "(file)"
 
 
@@ -55,11 +55,11 @@ def load_policy(path: Path | str, *, ros2_config: Path | None = None, overrides:
     draft.override(overrides)
 
     version = draft.data.get("version", FORMAT)
-    if type(version) in (int, float) and version != FORMAT:  # Another format's keys would only make noise.
-        reason = f"this release reads format {FORMAT}, not {version}. Upgrade armguard_mcp, or write `version: 1`"
+    if type(version) in (int, float) and version not in (1, FORMAT):  # Another format's keys would only make noise.
+        reason = f"this release reads formats 1 and {FORMAT}, not {version}. Upgrade armguard_mcp, or correct it"
         raise PolicyError([draft.problem(Fault(("version",), reason))], path)
 
-    faults = [*draft.settle_values(), *draft.resolve_urdf(path.parent)]
+    faults = [*draft.migrate(), *draft.settle_values(), *draft.resolve_urdf(path.parent)]
     policy, refused = None, []
     try:
         policy = Policy.model_validate(draft.data)
@@ -79,7 +79,7 @@ class _Draft:
         self.data: dict[str, Any] = document.data
         self._document = document
         self._blanks = set(document.blanks)
-        self._replaced: dict[Place, tuple[int | None, str]] = {}
+        self._replaced: dict[Place, tuple[int | None, str | None]] = {}
         self.problems = [self.problem(fault) for fault in document.faults]
 
     def problem(self, fault: Fault) -> Problem:
@@ -118,6 +118,14 @@ class _Draft:
         for place in places:
             self._replace(place, None, OVERRIDE)
 
+    def migrate(self) -> list[Fault]:
+        """Take out retired keys, and carry over what they had in force."""
+        migration = migrate(self.data)
+        for place, twin_place in migration.carried.items():
+            origin = self.problem(Fault(twin_place, ""))
+            self._replace(place, origin.line, origin.source)
+        return migration.faults
+
     def settle_values(self) -> Iterator[Fault]:
         """Read what has one meaning only, such as an empty `keep_out:`, and refuse a blank that could hide a slip."""
         for place, key, value in list(walk(root_key(), self.data)):
@@ -147,6 +155,6 @@ class _Draft:
         if not os.path.isfile(file):  # noqa: PTH113  (Path's raises on a name that is too long)
             yield Fault(place, f"there is no file {file}. Give a path that is absolute, or relative to the policy file")
 
-    def _replace(self, place: Place, line: int | None, source: str) -> None:
+    def _replace(self, place: Place, line: int | None, source: str | None) -> None:
         self._replaced[place] = line, source
         self._blanks = {blank for blank in self._blanks if blank[: len(place)] != place}

@@ -17,11 +17,13 @@ import numpy as np
 from armguard_mcp.contract.tools import TOOLS
 from armguard_mcp.policy.document import Place, UnreadableError, parse_document
 from armguard_mcp.policy.layout import ZONES, Key, dotted, key_at, root_key, value_at, walk
+from armguard_mcp.policy.migration import RETIRED, TWINS
 from armguard_mcp.policy.problems import Problem
 from armguard_mcp.policy.schema import Policy
 from armguard_mcp.text import nearest, quoted
 
 OVERRIDE = "override"
+_PARKED = "robot.parked_joints."
 
 Value = bool | int | float | str | list[float] | list[str]
 
@@ -55,17 +57,16 @@ def apply_overrides(data: dict[str, Any], overrides: Mapping[str, object]) -> tu
     places = _places(data)
     applied, problems = [], []
     for name in sorted(overrides, key=lambda name: name.count(".")):  # A whole section first, then keys within it.
-        if name not in places:
+        place = places.get(name) or _unlisted_place(name)
+        if place is None:
             meant = nearest(name, places)
             advice = f"Did you mean {quoted(meant)}?" if meant else "docs/policy.md lists the keys"
             problems.append(Problem(name, f"is not a key of this policy. {advice}", source=OVERRIDE))
             continue
-        place = places[name]
-        key = key_at(place)
-        assert key is not None
+        key = key_at(TWINS[place].sibling if place in TWINS else place)
         if _put(data, place, _from_parameter(overrides[name], key)):
             applied.append(place)
-        if not key.is_leaf:
+        if key and not key.is_leaf:
             places = _places(data)
     return applied, problems
 
@@ -105,6 +106,13 @@ def _places(data: dict[str, Any]) -> dict[str, Place]:
     places = [place for place, _, _ in walk(root_key(), data)]
     places += [("rate_limits", "per_tool", tool) for tool in TOOLS]
     return {dotted(place, data): place for place in places}
+
+
+def _unlisted_place(name: str) -> Place | None:
+    """Place a name that may be set but is never suggested: a retired key, or a joint that the file does not park."""
+    if name.startswith(_PARKED):
+        return ("robot", "parked_joints", name.removeprefix(_PARKED))
+    return next((place for place in RETIRED if dotted(place, None) == name), None)
 
 
 def _put(data: Any, place: Place, value: object) -> bool:

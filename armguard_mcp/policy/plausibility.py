@@ -31,7 +31,12 @@ def check_against_robot(policy: Policy, urdf: Urdf) -> Arm:
     """
     robot = policy.robot
     chain_problems = list(_chain_names(policy, urdf))
-    problems = [*chain_problems, *_link_names(policy, urdf), *_joint_limits(policy, urdf)]
+    problems = [
+        *chain_problems,
+        *_link_names(policy, urdf),
+        *_joint_limits(policy, urdf),
+        *_parked_joints(policy, urdf),
+    ]
     if chain_problems:
         raise PolicyError(problems)
     try:
@@ -59,6 +64,8 @@ def _chain_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
 def _link_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
     if policy.ros2.wrench_frame:
         yield from _link("ros2.wrench_frame", policy.ros2.wrench_frame, urdf)
+    for index, name in enumerate(policy.robot.unchecked_links):
+        yield from _link(f"robot.unchecked_links.{index}", name, urdf)
     for index, pair in enumerate(policy.robot.ignored_collision_pairs):
         for name in pair:
             yield from _link(f"robot.ignored_collision_pairs.{index}", name, urdf)
@@ -88,6 +95,25 @@ def _joint_limits(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
                 yield Problem(f"robot.joint_limits.{name}.{key}", reason)
 
 
+def _parked_joints(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
+    ours = policy.robot.joint_names
+    others = [name for name, joint in urdf.joints.items() if joint.kind != "fixed" and name not in ours]
+    for name, position in policy.robot.parked_joints.items():
+        path = f"robot.parked_joints.{name}"
+        if name in ours:
+            yield Problem(path, "is one of the arm's joints, which are always measured. Remove it")
+        elif name not in others:
+            advice = suggestion(name, others) if others else "It has none besides the arm's"
+            yield Problem(path, f"the URDF has no moving joint {quoted(name)}. {advice}")
+        elif (joint := urdf.joints[name]).mimics:
+            yield Problem(path, f"follows {quoted(joint.mimics[0])} in the URDF. Park that joint instead")
+        else:
+            low, high = (-2 * math.pi, 2 * math.pi) if joint.kind == "continuous" else (joint.lower, joint.upper)
+            if not low - _ROUNDING <= position <= high + _ROUNDING:
+                unit, advice = ("m", _METRES) if joint.kind == "prismatic" else ("rad", "Give radians, not degrees")
+                yield Problem(path, f"{position:g} is outside the joint's range, {low:g} to {high:g} {unit}. {advice}")
+
+
 def _workspace(policy: Policy, arm: Arm) -> Iterator[Problem]:
     workspace, reach = policy.workspace, _reach(arm)
     box, floor_m = workspace.box, workspace.floor_z_m
@@ -98,9 +124,10 @@ def _workspace(policy: Policy, arm: Arm) -> Iterator[Problem]:
         position = ", ".join(f"{round(part, 3) + 0.0:g}" for part in home_m)
         reason = f"puts the TCP at ({position}) m, outside workspace.box. Move the home posture, or widen the box"
         yield Problem("robot.home_joint_positions", reason)
-    if floor_m is not None and floor_m < -_SURFACE_ALLOWANCE * arm.reach_m:
+    # A floor at the bottom of the box is the default for a deep box, which has just been judged.
+    if floor_m is not None and floor_m != box.min[2] and floor_m < -_SURFACE_ALLOWANCE * arm.reach_m:
         yield Problem("workspace.floor_z_m", f"{floor_m:g} m would protect nothing, as {reach}. {_METRES}")
-    elif floor_m is not None and floor_m >= home_m[2]:
+    elif floor_m is not None and floor_m >= home_m[2] and not workspace.has_default_floor:
         reason = f"{floor_m:g} m is above the TCP at home, {home_m[2]:.3f} m. Give metres, in the base frame"
         yield Problem("workspace.floor_z_m", reason)
     if workspace.margin_m >= arm.reach_m:
@@ -118,9 +145,8 @@ def _zones(policy: Policy, arm: Arm) -> Iterator[Problem]:
 
 
 def _motion(policy: Policy, arm: Arm) -> Iterator[Problem]:
-    for key in ("max_cartesian_step_m", "max_tcp_speed_mps"):
-        if (value := getattr(policy.motion, key)) > _WRONG_UNIT_REACHES * arm.reach_m:
-            yield Problem(f"motion.{key}", f"{value:g} would limit nothing, as {_reach(arm)}. {_METRES}")
+    if (step_m := policy.motion.max_cartesian_step_m) > _WRONG_UNIT_REACHES * arm.reach_m:
+        yield Problem("motion.max_cartesian_step_m", f"{step_m:g} would limit nothing, as {_reach(arm)}. {_METRES}")
 
 
 def _gripper(policy: Policy, arm: Arm) -> Iterator[Problem]:

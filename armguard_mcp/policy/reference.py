@@ -39,11 +39,13 @@ cell.yaml: invalid policy (2 error(s))
 A blank where `null` would turn a limit off |
 | Between keys | `min` not below `max`, a default above its cap, a home posture outside the joint limits, two zones of \
 one name, `mode: always` without `execute`, no approval channel |
-| Degrees | A joint limit wider than the URDF's, a tolerance of 1 rad or more, `max_joint_step_rad` of 4π or more |
-| Millimetres | A zone, floor or margin beyond the arm's reach. A box, `max_cartesian_step_m` or `max_tcp_speed_mps` \
+| Bounds | A deadline, force, torque, speed or tolerance past the bound in the tables below. The error converts it \
+from the unit that it is most likely in |
+| Degrees | A joint limit wider than the URDF's, a parked joint outside its range |
+| Millimetres | A zone, floor or margin beyond the arm's reach. A box or `max_cartesian_step_m` \
 over 20 times the reach. A gripper wider or faster than the URDF's |
 | Robot | A frame, joint or link that the URDF lacks, joints out of order, a TCP outside the box at home, a link in a \
-zone at home |
+zone or the floor at home, a parked joint that is the arm's or mimics another |
 
 These load as you would expect: a byte order mark, CRLF, comments in any script, `5e-3`, `yes` and `no`, anchors and
 `<<`, and a blank `keep_out:` or any other list or section that may be empty.
@@ -76,9 +78,9 @@ single keys, and one schema checks the result. The `--ros2-config` file holds ke
 without that heading.
 
 Every key below is a read-only parameter of the guard's node, under the same dotted name, and can be overridden under
-that name. A zone goes by its name, as in `workspace.keep_out.camera_mount.min`. A misspelt name is an error, and `30`
-serves for `30.0`. What a parameter cannot hold is written as YAML in a string: `"null"` for no value, `"[]"` for an
-empty list, and `'["a", "b"]'` for a pair of links.
+that name. A zone goes by its name, as in `workspace.keep_out.camera_mount.min`, and so does a parked joint, as in
+`robot.parked_joints.hinge`. A misspelt name is an error, and `30` serves for `30.0`. What a parameter cannot hold is
+written as YAML in a string: `"null"` for no value, `"[]"` for an empty list, and `'["a", "b"]'` for a pair of links.
 
 The audit log records the SHA-256 of the effective values, which comments and layout do not change.
 

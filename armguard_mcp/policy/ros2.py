@@ -8,8 +8,8 @@ from pydantic import Field
 
 from armguard_mcp.policy.fields import (
     FROM_LIST,
-    Fraction,
     GraphName,
+    JointTorque,
     Name,
     Names,
     Namespace,
@@ -17,12 +17,9 @@ from armguard_mcp.policy.fields import (
     NotNegative,
     Positive,
     Section,
+    StopDeadline,
     Text,
-    no_effect,
 )
-
-_OWN_KINEMATICS = "forward kinematics come from the URDF"
-_JUMPS = "MoveIt ignores it, and the envelope refuses a jump by itself"
 
 
 class Ros2(Section):
@@ -34,13 +31,13 @@ class Ros2(Section):
         default=None, description="DDS domain. Unset: `ROS_DOMAIN_ID`."
     )
     use_sim_time: bool = Field(default=False, description="Read time from `/clock`.")
-    startup_timeout_s: Positive = Field(default=10.0, description="Wait for the robot while configuring [s].")
-    service_timeout_s: Positive = Field(default=5.0, description="Wait for a service's reply [s].")
-    heartbeat_timeout_s: Positive = Field(
+    startup_timeout_s: Positive = Field(default=10.0, le=600, description="Wait for the robot while configuring [s].")
+    service_timeout_s: Positive = Field(default=5.0, le=60, description="Wait for a service's reply [s].")
+    heartbeat_timeout_s: StopDeadline = Field(
         default=0.3, description="Silence from the guard after which the watchdog cancels the controller's goals [s]."
     )
     gateway_lease_s: Positive = Field(
-        default=0.4, description="Silence from a gateway after which the motion that it started is stopped [s]."
+        default=0.4, le=5, description="Silence from a gateway after which the motion that it started is stopped [s]."
     )
 
     robot_description_topic: GraphName = Field(default="robot_description", description="Topic that carries the URDF.")
@@ -48,7 +45,7 @@ class Ros2(Section):
         default="franka/joint_states",
         description="The driver's own joint states. A merged `/joint_states` looks fresh after the driver dies.",
     )
-    joint_state_max_age_s: Positive = Field(default=0.5, description="Age at which joint states are stale [s].")
+    joint_state_max_age_s: StopDeadline = Field(default=0.5, description="Age at which joint states are stale [s].")
     joint_states_may_repeat: bool = Field(
         default=False,
         description="The driver repeats its speeds and efforts exactly while the arm rests, so that is no sign of a "
@@ -58,9 +55,11 @@ class Ros2(Section):
         default=(),
         description="Topics besides `joint_states_topic` that measure joints other than the arm's, such as a door's.",
     )
-    tf_timeout_s: Positive = Field(default=1.0, description="Wait for a transform [s].")
-    tf_max_age_s: Positive = Field(default=1.0, description="Age at which a moving frame's transform is refused [s].")
-    camera_timeout_s: Positive = Field(default=2.0, description="Wait for an image [s].")
+    tf_timeout_s: Positive = Field(default=1.0, le=30, description="Wait for a transform [s].")
+    tf_max_age_s: Positive = Field(
+        default=1.0, le=60, description="Age at which a moving frame's transform is refused [s]."
+    )
+    camera_timeout_s: Positive = Field(default=2.0, le=60, description="Wait for an image [s].")
 
     wrench_topic: GraphName | None = Field(
         default="franka_robot_state_broadcaster/external_wrench_in_stiffness_frame",
@@ -78,10 +77,6 @@ class Ros2(Section):
         default="franka_robot_state_broadcaster/external_joint_torques",
         description="Topic of the external joint torques. `null`: the robot has none.",
     )
-    wrench_max_age_s: Positive = Field(
-        default=0.5, description="Age at which the wrench is stale, if less than `force.wrench_timeout_s` [s]."
-    )
-    require_wrench: bool = Field(default=True, description="Fail to configure if no wrench arrives.")
 
     planner: Literal["builtin", "moveit"] = Field(
         default="builtin", description="Who plans. The envelope judges the result either way."
@@ -102,10 +97,14 @@ class Ros2(Section):
     planning_time_s: Annotated[float, Field(gt=0, le=120)] = Field(
         default=5.0, description="Time that MoveIt may take [s]."
     )
-    goal_joint_tolerance_rad: Positive = Field(default=0.001, description="Joint goal tolerance for MoveIt [rad].")
-    goal_position_tolerance_m: Positive = Field(default=0.001, description="Position tolerance for MoveIt [m].")
+    goal_joint_tolerance_rad: Positive = Field(
+        default=0.001, le=0.1, description="Joint goal tolerance for MoveIt [rad]."
+    )
+    goal_position_tolerance_m: Positive = Field(
+        default=0.001, le=0.05, description="Position tolerance for MoveIt [m]."
+    )
     goal_orientation_tolerance_rad: Positive = Field(
-        default=0.01, description="Orientation tolerance for MoveIt [rad]."
+        default=0.01, le=0.5, description="Orientation tolerance for MoveIt [rad]."
     )
     cartesian_avoid_collisions: bool = Field(
         default=True, description="Have MoveIt check straight lines against its own scene."
@@ -115,21 +114,17 @@ class Ros2(Section):
         default="fr3_arm_controller/follow_joint_trajectory", description="The trajectory controller's action."
     )
     goal_time_tolerance_s: NotNegative = Field(
-        default=0.5, description="Time past a trajectory's end that the controller has to reach the goal [s]."
+        default=0.5, le=10, description="Time past a trajectory's end that the controller has to reach the goal [s]."
     )
     execution_timeout_margin_s: Positive = Field(
-        default=5.0, description="Wait for the controller's result past a trajectory's end [s]."
-    )
-    start_tolerance_rad: Positive = Field(
-        default=0.02,
-        description="Distance from its start that makes a plan stale, if less than `motion.start_tolerance_rad` [rad].",
+        default=5.0, le=60, description="Wait for the controller's result past a trajectory's end [s]."
     )
 
     controller_manager: GraphName = Field(default="controller_manager", description="The controller manager's node.")
     switch_strictness: Literal["strict", "best_effort"] = Field(
         default="strict", description="Whether a controller switch fails as a whole or does what it can."
     )
-    switch_timeout_s: Positive = Field(default=5.0, description="Wait for a controller switch [s].")
+    switch_timeout_s: Positive = Field(default=5.0, le=30, description="Wait for a controller switch [s].")
     hardware_component: Name = Field(
         default="FrankaHardwareInterface", description="The ros2_control component that error recovery reactivates."
     )
@@ -152,33 +147,21 @@ class Ros2(Section):
         default="franka_gripper/joint_states", description="Joint states of the fingers. `null`: there are none."
     )
     gripper_width_scale: Positive = Field(
-        default=1.0, description="Opening for each unit of the summed finger positions [factor]."
+        default=1.0, le=100, description="Opening for each unit of the summed finger positions [factor]."
     )
-    gripper_timeout_s: Positive = Field(default=30.0, description="Wait for a gripper action [s].")
+    gripper_timeout_s: Positive = Field(default=30.0, le=120, description="Wait for a gripper action [s].")
 
     collision_behavior_service: GraphName | None = Field(
         default="service_server/set_force_torque_collision_behavior",
         description="Franka's service for reflex thresholds. `null`: unsupported.",
     )
-    collision_joint_torque_thresholds_nm: Annotated[tuple[Positive, ...], FROM_LIST] = Field(
+    collision_joint_torque_thresholds_nm: Annotated[tuple[JointTorque, ...], FROM_LIST] = Field(
         default=(20.0, 20.0, 18.0, 18.0, 16.0, 14.0, 12.0),
         description="Reflex threshold of each joint, sent along with `set_collision_thresholds` [N·m].",
     )
     error_recovery_action: GraphName | None = Field(
         default="action_server/error_recovery", description="Franka's recovery action. `null`: unsupported."
     )
-    error_recovery_timeout_s: Positive = Field(default=30.0, description="Wait for each step of error recovery [s].")
-
-    executor_threads: Annotated[int, Field(ge=2, le=32)] = no_effect(
-        4, "Executor threads [count]", "one thread runs every callback, so that none starves the force check"
-    )
-    poll_period_s: Annotated[float, Field(gt=0, le=0.1)] = no_effect(
-        0.01, "Polling period [s]", "results arrive as events"
-    )
-    fk_source: Literal["moveit", "fr3_analytic"] = no_effect("moveit", "Source of kinematics", _OWN_KINEMATICS)
-    compute_fk_service: GraphName = no_effect("compute_fk", "MoveIt's kinematics service", _OWN_KINEMATICS)
-    cartesian_jump_threshold: NotNegative = no_effect(0.0, "Relative jump threshold [factor]", _JUMPS)
-    cartesian_revolute_jump_threshold_rad: NotNegative = no_effect(0.3, "Jump threshold [rad]", _JUMPS)
-    cartesian_min_fraction: Fraction = no_effect(
-        1.0, "Least share of a straight-line path [fraction]", "a path that stops short of its goal is always refused"
+    error_recovery_timeout_s: Positive = Field(
+        default=30.0, le=300, description="Wait for each step of error recovery [s]."
     )

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, Strict, field_validator
+from pydantic import Field, Strict, field_validator, model_validator
 
 from armguard_mcp.policy.fields import (
     FROM_LIST,
+    ContactForce,
     Fraction,
     GraphName,
+    JointTorque,
+    Lifetime,
     Name,
     Names,
     NotNegative,
     Positive,
     Section,
+    StopDeadline,
+    ToolSpeed,
     Vector,
-    no_effect,
 )
 from armguard_mcp.policy.ros2 import Ros2
 from armguard_mcp.policy.skills import Skill
@@ -29,8 +34,7 @@ Channel = Literal["client", "operator"]
 PerMinute = Annotated[int, Field(ge=1, le=1_000_000_000)]
 PayloadSide = Annotated[float, Field(gt=0, le=2)]
 PayloadOffset = Annotated[float, Field(ge=-1, le=1)]
-
-_CONTINUOUS = "paths are checked continuously, not at samples"
+JointTravel = Annotated[float, Field(gt=0, lt=4 * math.pi)]
 
 
 class JointLimits(Section):
@@ -38,8 +42,8 @@ class JointLimits(Section):
 
     min: float = Field(description="Lowest position [rad].")
     max: float = Field(description="Highest position [rad].")
-    max_velocity: Positive = Field(description="Speed at a velocity scaling of 1 [rad/s].")
-    max_acceleration: Positive = Field(default=10.0, description="Acceleration at a scaling of 1 [rad/s²].")
+    max_velocity: Positive = Field(le=60, description="Speed at a velocity scaling of 1 [rad/s].")
+    max_acceleration: Positive = Field(default=10.0, le=300, description="Acceleration at a scaling of 1 [rad/s²].")
 
 
 class Robot(Section):
@@ -98,7 +102,9 @@ class Workspace(Section):
     box: Box = Field(description="The box that the TCP stays in.")
     keep_out: Annotated[tuple[Zone, ...], FROM_LIST] = Field(default=(), description="Zones that no link may enter.")
     floor_z_m: float | None = Field(
-        default=None, description="Height that every moving link stays above, in the base frame [m]. Unset: no floor."
+        default=0.0,
+        description="Height that every moving link stays above, in the base frame [m]. Unset: the base plane, or the "
+        "bottom of `box` if that is lower. `null`: no floor.",
     )
     margin_m: NotNegative = Field(default=0.01, description="Least distance from any link to a zone [m].")
     touchable: Names = Field(
@@ -109,6 +115,24 @@ class Workspace(Section):
         description="Where the list of objects comes from. `moveit`: nothing moves without it. `auto`: MoveIt if it "
         "is found. The embedded simulator's list stands in for MoveIt's.",
     )
+
+    @property
+    def has_default_floor(self) -> bool:
+        """Whether the policy left `floor_z_m` out."""
+        return "floor_z_m" not in self.model_fields_set
+
+    @property
+    def floor_advice(self) -> str:
+        """What to do about a floor that is in the arm's way, as part of a sentence."""
+        if self.has_default_floor:
+            return f"z = {self.floor_z_m:g} m is the default floor, so write a lower one, or `null` for none"
+        return "lower the floor"
+
+    @model_validator(mode="after")
+    def _lower_the_default_floor_to_the_box(self) -> Self:
+        if self.has_default_floor:
+            object.__setattr__(self, "floor_z_m", min(0.0, self.box.min[2]))  # the section is frozen
+        return self
 
 
 class Motion(Section):
@@ -124,61 +148,61 @@ class Motion(Section):
     default_acceleration_scaling: Fraction = Field(
         default=0.1, description="Joint acceleration of a request that names none [fraction of `max_acceleration`]."
     )
-    max_tcp_speed_mps: Positive = Field(
+    max_tcp_speed_mps: ToolSpeed = Field(
         default=0.25, description="Cap on the commanded speed of the TCP [m/s]. Plans aim 10 % lower, for overshoot."
     )
-    max_joint_step_rad: Positive = Field(description="Most travel of any one joint in a plan [rad].")
-    soft_joint_step_rad: Positive | None = Field(
+    max_joint_step_rad: JointTravel = Field(description="Most travel of any one joint in a plan [rad].")
+    soft_joint_step_rad: JointTravel | None = Field(
         default=None, description="Joint travel above which a plan counts as a large motion [rad]. Unset: none does."
     )
     max_cartesian_step_m: Positive = Field(description="Longest TCP path of a straight-line plan [m].")
-    max_duration_s: Positive = Field(default=120.0, description="Longest duration of a plan [s].")
-    plan_ttl_s: Positive = Field(default=120.0, description="Time after which an unused plan expires [s].")
+    max_duration_s: Lifetime = Field(default=120.0, description="Longest duration of a plan [s].")
+    plan_ttl_s: Lifetime = Field(default=120.0, description="Time after which an unused plan expires [s].")
     joint_limit_margin_rad: NotNegative = Field(
-        default=0.05, description="A goal closer than this to a joint limit is a soft violation [rad]."
+        default=0.05, le=1, description="A goal closer than this to a joint limit is a soft violation [rad]."
     )
     start_tolerance_rad: Positive = Field(
-        default=0.01, description="A plan is stale once any joint is further than this from its start [rad]."
+        default=0.01, le=0.25, description="A plan is stale once any joint is further than this from its start [rad]."
     )
     path_tolerance_rad: Positive = Field(
-        default=0.1, description="A motion aborts if a joint strays further than this from the trajectory [rad]."
+        default=0.1,
+        le=0.5,
+        description="A motion aborts if a joint strays further than this from the trajectory [rad].",
     )
     goal_tolerance_rad: Positive = Field(
-        default=0.03, description="A motion is complete only if every joint ends this close to its goal [rad]."
+        default=0.03, le=0.25, description="A motion is complete only if every joint ends this close to its goal [rad]."
     )
-    stop_timeout_s: Positive = Field(
+    stop_timeout_s: StopDeadline = Field(
         default=0.4, description="Time allowed for each stage of a stop to reach standstill [s]."
     )
     cartesian_eef_step_m: Positive = Field(
-        default=0.005, description="Spacing of the points along a straight-line path [m]."
-    )
-    check_resolution_rad: Positive = no_effect(0.02, "Joint spacing of checked samples [rad]", _CONTINUOUS)
-    tcp_check_resolution_m: Annotated[float, Field(gt=0, le=0.05)] = no_effect(
-        0.01, "TCP spacing of checked samples [m]", _CONTINUOUS
+        default=0.005, le=0.1, description="Spacing of the points along a straight-line path [m]."
     )
 
 
 class Force(Section):
     """How hard the arm may press."""
 
-    max_contact_force_n: Positive = Field(description="External force that stops the arm and latches the e-stop [N].")
-    max_contact_torque_nm: Positive = Field(
-        description="External torque that stops the arm and latches the e-stop [N·m]."
+    max_contact_force_n: ContactForce = Field(
+        description="External force that stops the arm and latches the e-stop [N]."
     )
-    max_joint_torques_nm: Annotated[tuple[Positive, ...], FROM_LIST] | None = Field(
+    max_contact_torque_nm: Positive = Field(
+        le=100, description="External torque that stops the arm and latches the e-stop [N·m]."
+    )
+    max_joint_torques_nm: Annotated[tuple[JointTorque, ...], FROM_LIST] | None = Field(
         default=None,
         description="External torque at each joint that stops the arm [N·m]. Unset: derived from the contact limits.",
     )
-    require_wrench: bool = Field(default=True, description="Refuse to move without a fresh wrench.")
-    wrench_timeout_s: Annotated[float, Field(gt=0, le=2)] = Field(
+    require_wrench: bool = Field(
+        default=True, description="Refuse to start without a wrench, and to move without a fresh one."
+    )
+    wrench_timeout_s: StopDeadline = Field(
         default=0.1, description="Age at which a wrench counts as lost, which aborts the motion [s]."
     )
     min_singular_value: NotNegative = Field(
         default=0.08,
+        le=1,
         description="Smallest singular value of the TCP Jacobian at which the wrench is still trusted [no unit].",
-    )
-    monitor_rate_hz: Annotated[float, Field(gt=0, le=5000)] = no_effect(
-        200.0, "Rate of force checks [Hz]", "every sample is judged as it arrives"
     )
 
 
@@ -187,8 +211,8 @@ class Gripper(Section):
 
     min_width_m: NotNegative = Field(default=0.0, description="Narrowest opening that may be commanded [m].")
     max_width_m: Positive = Field(description="Widest opening that may be commanded [m].")
-    max_grasp_force_n: Positive = Field(description="Greatest grasp force [N].")
-    max_speed_mps: Positive = Field(description="Greatest opening or closing speed [m/s].")
+    max_grasp_force_n: Positive = Field(le=4000, description="Greatest grasp force [N].")
+    max_speed_mps: Positive = Field(le=2, description="Greatest opening or closing speed [m/s].")
     payload_size_m: Annotated[tuple[PayloadSide, PayloadSide, PayloadSide], FROM_LIST] = Field(
         default=(0.1, 0.1, 0.1),
         description="Sides of the box that stands for a held thing of unknown shape, along the TCP's x y z [m].",
@@ -235,7 +259,7 @@ class Approval(Section):
     require_for: Annotated[tuple[ApprovalKind, ...], FROM_LIST] = Field(
         default=get_args(ApprovalKind), description="Kinds of action that can ask. `reset_estop` is always added."
     )
-    timeout_s: Positive = Field(default=120.0, description="Time after which an unanswered prompt expires [s].")
+    timeout_s: Lifetime = Field(default=120.0, description="Time after which an unanswered prompt expires [s].")
     channels: Annotated[tuple[Channel, ...], FROM_LIST] = Field(
         default=get_args(Channel),
         description="Who may answer: the MCP `client`'s forms, and the `operator`'s console and commands.",
@@ -251,7 +275,10 @@ class Approval(Section):
 class Policy(Section):
     """Everything that the agent is allowed. Get one from `load_policy`, which also checks keys against each other."""
 
-    version: int = Field(default=1, description="Version of the policy format. This release reads format 1.")
+    version: int = Field(
+        default=1,
+        description="The file's format, 1 or 2. Format 1 is [converted](upgrading.md#retired-keys) to 2 on loading.",
+    )
     dry_run: bool = Field(default=False, description="Validate every request, but actuate nothing.")
     robot: Robot
     tools: Tools = Tools()

@@ -4,7 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from armguard_mcp.policy.fields import FROM_LIST, GraphName, Name, Names, Positive, Section, Vector
+from armguard_mcp.policy.fields import (
+    FROM_LIST,
+    ContactForce,
+    GraphName,
+    Lifetime,
+    Name,
+    Names,
+    Section,
+    ToolSpeed,
+    Vector,
+)
 
 Value = bool | int | float | str
 
@@ -48,6 +58,8 @@ class Skill(Section):
         default=(), description="What must be so before it starts."
     )
     region: SkillRegion
-    max_force_n: Positive = Field(description="External force that cancels it and latches the e-stop [N].")
-    max_speed_mps: Positive = Field(default=0.05, description="TCP speed that cancels it and latches the e-stop [m/s].")
-    timeout_s: Positive = Field(description="Time after which it is cancelled and the e-stop latches [s].")
+    max_force_n: ContactForce = Field(description="External force that cancels it and latches the e-stop [N].")
+    max_speed_mps: ToolSpeed = Field(
+        default=0.05, description="TCP speed that cancels it and latches the e-stop [m/s]."
+    )
+    timeout_s: Lifetime = Field(description="Time after which it is cancelled and the e-stop latches [s].")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -27,7 +28,17 @@ _NUMBER_SLIPS = (
 _BOUNDS = {
     "greater_than": ("gt", "greater than"),
     "greater_than_equal": ("ge", "at least"),
+    "less_than": ("lt", "below"),
     "less_than_equal": ("le", "at most"),
+}
+# By a key's unit: the one that a value far too large is most likely in, and the factor that converts it.
+_UNIT_SLIPS = {
+    "s": ("milliseconds", 1e-3),
+    "m": ("millimetres", 1e-3),
+    "m/s": ("millimetres a second", 1e-3),
+    "N": ("millinewtons", 1e-3),
+    "N·m": ("newton-millimetres", 1e-3),
+    **dict.fromkeys(("rad", "rad/s", "rad/s²"), ("degrees", math.pi / 180)),
 }
 _NOUNS = {
     "section": "a section of indented keys",
@@ -88,8 +99,12 @@ def _reason(finding: Mapping[str, Any], place: Place, data: object, root: Key) -
         return f"is missing. Add it, with {needed}" if needed else f"is missing. Add it: {key.description.rstrip('.')}"
     if kind in _BOUNDS:
         name, words = _BOUNDS[kind]
-        bound = finding["ctx"][name]
-        advice = ". It is a fraction, not a percentage" if (name, bound) == ("le", 1) else ""
+        bound, unit = finding["ctx"][name], _unit(place, root)
+        if name in ("lt", "le") and unit in _UNIT_SLIPS:
+            slip, factor = _UNIT_SLIPS[unit]
+            advice = f". If that is {slip}, write {value * factor:.3g}" if value * factor <= bound else ""
+            return f"must be {words} {bound:g} {unit}, not {_shown(value)}{advice}"
+        advice = ". It is a fraction, not a percentage" if name == "le" and unit.startswith("fraction") else ""
         return f"must be {words} {bound:g}, not {_shown(value)}{advice}"
     if kind == "finite_number":
         return f"must be a finite number, not {value}. Give a real bound"
@@ -104,6 +119,13 @@ def _reason(finding: Mapping[str, Any], place: Place, data: object, root: Key) -
     if kind.endswith("_type"):
         return f"must be {_NOUNS[key.kind]}, not {_shown(value)}{_type_advice(key, value)}"
     return str(finding["msg"]).replace("String should", "must")
+
+
+def _unit(place: Place, root: Key) -> str:
+    """Return the unit that a key's description gives in brackets. An item of a list has its list's."""
+    key = key_at(place[:-1] if isinstance(place[-1], int) else place, root)
+    found = re.search(r"\[(.+?)\]", key.description) if key else None
+    return found[1] if found else ""
 
 
 def _wrong_length(place: Place, data: object, root: Key) -> str:

@@ -14,11 +14,8 @@ class OtherJoints:
         self._joints = {
             name: joint for name, joint in arm.urdf.joints.items() if joint.kind != "fixed" and name not in ours
         }
-        self._leaders = {
-            name: joint.mimics
-            for name, joint in self._joints.items()
-            if joint.mimics and joint.mimics[0] in self._joints
-        }
+        drives = {name: arm.urdf.drive(joint) for name, joint in self._joints.items() if joint.mimics}
+        self._drives = {name: drive for name, drive in drives.items() if drive.leader.name in self._joints}
         self.positions = {
             name: parked.get(name, min(max(0.0, joint.lower), joint.upper)) for name, joint in self._joints.items()
         }
@@ -27,7 +24,7 @@ class OtherJoints:
 
     def move(self, name: str, position: float) -> None:
         """Put a joint there at once. Raises `InvalidRequest` if it cannot go there."""
-        free = [each for each in self._joints if each not in self._leaders]
+        free = [each for each in self._joints if each not in self._drives]
         if name not in free:
             raise InvalidRequest(f"{name!r} is no free joint beside the arm's; there is {', '.join(free) or 'none'}")
         joint = self._joints[name]
@@ -37,6 +34,4 @@ class OtherJoints:
         self._follow_leaders()
 
     def _follow_leaders(self) -> None:
-        for _ in self._leaders:  # a leader may itself follow another
-            for name, (leader, multiplier, offset) in self._leaders.items():
-                self.positions[name] = multiplier * self.positions[leader] + offset
+        self.positions |= {name: drive.follow(self.positions) for name, drive in self._drives.items()}

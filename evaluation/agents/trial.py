@@ -19,8 +19,7 @@ SIM_SPEED = 20.0
 # The arm shares the guard's process, so a busy host holds up both. That must not pass for a sensor or controller fault.
 _PATIENT = {
     "force.wrench_timeout_s": 2.0,
-    "motion.stop_timeout_s": 10.0,
-    "ros2.wrench_max_age_s": 2.0,
+    "motion.stop_timeout_s": 2.0,
     "ros2.joint_state_max_age_s": 2.0,
     "ros2.execution_timeout_margin_s": 60.0,
 }

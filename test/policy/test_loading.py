@@ -64,7 +64,7 @@ SLIPS = [
     ("channels: [operator]", "channels: []", "approval.channels", "no one could reset"),
     ("allowlist: [fr3_arm_controller]", "allowlist: a, b", "controllers.allowlist", "must be a list"),
     ("namespace: bench", "namespace: my-bench", "ros2.namespace", "not a valid ROS name"),
-    ("version: 1", "version: 2", "version", "reads format 1"),
+    ("version: 1", "version: 3", "version", "reads formats 1 and 2"),
     ("version: 1", "version: true", "version", "whole number"),
     ("  margin_m: 0.005", "\tmargin_m: 0.005", "(file)", "tab"),
     ("  name: bench", "  name:\xa0bench", "(file)", "no-break space"),

@@ -33,6 +33,14 @@ def test_the_leaves_of_one_policy_turn_another_into_it(sample):
     assert load_policy(bundled_policy_path(), overrides=values(wanted) | {"workspace.keep_out": []}) == wanted
 
 
+def test_parked_joints_are_parameters_that_add_to_the_files_own(sample, edited):
+    policy = load_policy(
+        edited(("urdf: null", "parked_joints: {hinge: 1.5}")), overrides={"robot.parked_joints.rail": "0.2"}
+    )
+    assert policy.robot.parked_joints == {"hinge": 1.5, "rail": 0.2}
+    assert load_policy(sample, overrides=values(policy)) == policy
+
+
 def test_leaves_have_dotted_names_and_spell_out_what_a_parameter_cannot_hold(sample):
     found = values(load_policy(sample))
     assert found["workspace.keep_out.shelf.min"] == [0.5, 0.3, 0.0]
@@ -60,6 +68,7 @@ def test_leaves_have_dotted_names_and_spell_out_what_a_parameter_cannot_hold(sam
         ("workspace.keep_out.shelf.orientation", (1, 0, 0, 0), [1.0, 0.0, 0.0, 0.0]),
         ("controllers.allowlist", [""], "[]"),
         ("rate_limits.per_tool.gripper_move", 3, 3),
+        ("robot.parked_joints.left/door.hinge", 1, 1.0),
     ],
 )
 def test_an_override_takes_values_as_ros_gives_them(sample, name, given, effective):

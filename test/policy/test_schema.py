@@ -9,6 +9,7 @@ from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import bundled_policy_path, check_against_robot, load_policy, policy_hash
 from armguard_mcp.policy.layout import root_key, walk
+from armguard_mcp.policy.migration import RETIRED
 from armguard_mcp.policy.reference import render
 
 ROOT = Path(__file__).parents[2]
@@ -24,6 +25,9 @@ def holds(actual, written):
 
 def test_a_format_1_policy_loads_with_every_value_as_written(sample):
     written = yaml.safe_load(sample.read_text())
+    written["version"] = 2
+    for section, name in RETIRED:
+        written[section].pop(name, None)
     written["tools"]["enabled"].append("safety")
     written["approval"]["require_for"].append("reset_estop")
     assert holds(load_policy(sample).model_dump(mode="json"), written)

@@ -111,7 +111,7 @@ class RosRobot:
         if actuates(policy) and not self._manager.ready():
             hint = "start the robot's driver, or set ros2.controller_manager"
             missing.append(f"the controller manager {self._manager.name} ({hint})")
-        needs_wrench = actuates(policy) and policy.ros2.require_wrench and policy.force.require_wrench
+        needs_wrench = actuates(policy) and policy.force.require_wrench
         if needs_wrench and self._wrench_topic and not self._contact.wrench_heard:
             hint = "activate its broadcaster, or set ros2.wrench_topic; mock hardware has none"
             missing.append(f"the wrench on {self._wrench_topic} ({hint})")
