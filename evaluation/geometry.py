@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,8 @@ NO_MESHES = "The vendor meshes are absent: this run proves the checker, but not 
 _EXEMPT = {(f"fr3_link{index}", "robot_base_column") for index in range(3)}
 _ROUNDING_M = 1e-6
 _LOOK_BEYOND_M = 0.03
+# The envelope also checks the line from the palm to the TCP, so the oracle gets a needle there.
+_NEEDLE = '<collision><origin xyz="0 0 -0.019"/><geometry><box size="1e-5 1e-5 0.038"/></geometry></collision>'
 
 
 @dataclass
@@ -100,7 +103,8 @@ def judge_model(model: str, folder: Path | None, plans: int, seed: int, per_cell
     bundled = load_urdf(bundled_urdf())
     truth = parse_urdf(vendor_urdf(folder)) if folder else bundled
     neighbours = {frozenset((f"fr3_link{i}", f"fr3_link{i + 1}")) for i in range(7)}
-    oracle = Oracle(truth.xml, robot.joint_names, vendor_disabled_pairs(folder) if folder else neighbours)
+    xml = re.sub(r'(<link name="fr3_hand_tcp") ?/>', rf"\1>{_NEEDLE}</link>", truth.xml)
+    oracle = Oracle(xml, robot.joint_names, vendor_disabled_pairs(folder) if folder else neighbours)
     checked = truth if model == "vendor" else bundled
     tally = Tally(allowance_m=0.001 if checked is truth else 0.011)
     arm = Arm(checked, robot.joint_names, robot.base_frame, robot.ee_frame)

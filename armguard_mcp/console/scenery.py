@@ -35,6 +35,7 @@ class Scenery:
         self._zones = [Solid.of_zone(zone) for zone in policy.workspace.keep_out]
 
     def cell(self) -> Message:
+        """What never changes: the triangles of each part, the workspace box and the zones."""
         return {
             "cell_id": self.cell_id,
             "reach_m": self._arm.reach_m,
@@ -53,7 +54,7 @@ class Scenery:
         }
 
     def posture(self, frame: Message) -> Message:
-        """From one of the guard's live frames."""
+        """The poses of the parts and the objects, from one of the guard's live frames."""
         positions_rad = frame["joint_positions"]
         return {
             "poses": _poses(self._part_poses(positions_rad, frame)),
@@ -65,7 +66,7 @@ class Scenery:
         }
 
     def plan(self, plan: Message) -> Message:
-        """From the guard's reply to `plan`. A plan is a list of steps, each with postures at even times."""
+        """The poses along each step at even times, and the closest approach, from the guard's reply to `plan`."""
         steps = [
             {
                 "duration_s": step["duration_s"],
@@ -79,13 +80,15 @@ class Scenery:
     def _part_poses(self, positions_rad: Vector, hand: Message) -> Array:
         """What the hand holds is the last part: the unit cube, stretched to it or shrunk to nothing."""
         held = self._arm.tcp_pose(positions_rad) @ (_box_pose(hand["held"]) if hand["held"] else np.zeros((4, 4)))
-        return np.concatenate((self._figure.poses(positions_rad, hand["opening_m"]), held[None]))
+        other_joints = dict(hand.get("other_joints", ())) | self._policy.robot.parked_joints
+        return np.concatenate((self._figure.poses(positions_rad, hand["opening_m"], other_joints), held[None]))
 
     def _gap(self, plan: Message) -> list[float]:
         """Where to draw the closest approach. Its length is the guard's figure, and is not measured here."""
         closest = plan["closest"]
         poses = self._part_poses(closest["positions"], plan["steps"][closest["step"]])
         links = {part.link.name: (part.triangles, pose) for part, pose in zip(self._figure.parts, poses, strict=False)}
+        links.setdefault(self._arm.ee_frame, (np.zeros((1, 3, 3)), self._arm.tcp_pose(closest["positions"])))
         triangles, pose = links.get(closest["link"], (_CUBE, poses[-1]))
         points_m = moved(_spread_over(triangles), pose)
         objects = [_solid_of(each) for each in plan["objects"]]

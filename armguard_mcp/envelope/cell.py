@@ -1,20 +1,28 @@
-"""Builds the scene from the policy and the URDF, and settles at the home posture which pairs are checked."""
+"""What is settled at start-up from the policy and the URDF: the links, the fixed obstacles, and the pairs to check."""
 
 import itertools
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from armguard_mcp.envelope.exemptions import (
+    are_joined,
+    holds_the_base,
+    keeps_its_height,
+    never_moves,
+    turns_on_the_spot,
+)
 from armguard_mcp.envelope.scene import Pair
 from armguard_mcp.model.arm import Arm
-from armguard_mcp.model.geometry import Link
+from armguard_mcp.model.geometry import Link, load_links, shapeless_links
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.payload import object_label
-from armguard_mcp.model.proximity import Budget, DistanceQuery
-from armguard_mcp.model.rotations import Array, pose_matrix
+from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery
+from armguard_mcp.model.rotations import pose_matrix
+from armguard_mcp.model.stretches import bare_stretches
 from armguard_mcp.policy import Policy, PolicyError, Problem, Zone
 
 FLOOR = "floor"
@@ -35,43 +43,66 @@ class Thing(Obstacle):
 
     @classmethod
     def of(cls, source: SceneObject) -> "Thing":
+        """The obstacle that an object makes."""
         x, y, z = (side_m / 2 for side_m in source.size_m)
         return cls(object_label(source.name), pose_matrix(source.position_m, source.xyzw), (x, y, z), source=source)
 
 
 class Cell(NamedTuple):
-    """What is settled at start-up.
+    """The parts of a collision world that never change.
 
     Attributes:
+        links: The links of the arm and its base, base first, with the bare stretches of the chain.
         obstacles: The zones and the floor.
-        exempt: The links that need not keep from one of them.
+        exempt: The links that need not keep from one of those.
         link_pairs: The pairs of links that must keep apart.
-        notes: What was exempted unasked.
+        notes: What was exempted, left out or approximated.
     """
 
+    links: list[Link]
     obstacles: list[Obstacle]
     exempt: set[tuple[Link, Obstacle]]
     link_pairs: list[Pair]
     notes: list[str]
 
 
-def build_cell(policy: Policy, arm: Arm, links: list[Link], margin_m: float, apart_m: float) -> Cell:
-    """Raises `PolicyError` if, at home, a link is within `margin_m` of an obstacle or `apart_m` of another link."""
+def build_cell(policy: Policy, arm: Arm, pad_m: float) -> Cell:
+    """Load the geometry and check it at the home posture, where it must clear every bound by `pad_m`.
+
+    Raises:
+        PolicyError: With every moving link that has no shape, and everything that is too close at home.
+        ModelError: The geometry cannot be loaded.
+    """
     home = Home(policy, arm)
-    obstacles, exempt, notes = _obstacles(policy, arm, links, home, margin_m)
-    return Cell(obstacles, exempt, _link_pairs(policy, arm, links, home, apart_m), notes)
+    problems: list[Problem] = []
+    links, notes = _links(policy, arm, problems)
+    obstacles, exempt, exemption_notes = _obstacles(policy, arm, links, home, pad_m, problems)
+    pairs = _link_pairs(policy, arm, links, home, pad_m, problems)
+    if problems:
+        raise PolicyError(problems)
+    return Cell(links, obstacles, exempt, pairs, notes + exemption_notes)
 
 
 class Home:
     """Distances at the home posture, with the fingers at any opening."""
 
     def __init__(self, policy: Policy, arm: Arm) -> None:
+        self._arm = arm
         self._poses = arm.body_poses(np.array([policy.robot.home_joint_positions]))
         self._opening_m = (0.0, arm.max_opening_m or 0.0)
 
     def is_within(self, pair: Pair, distance_m: float) -> bool:
+        """Whether a pair is closer than this."""
         query = DistanceQuery(distance_m, distance_m, any_breach=True)
         return pair.approach(self._poses, self._opening_m, query, Budget(_START_UP_STEPS)) is not None
+
+    def stands_in(self, link: Link, obstacle: Obstacle) -> bool:
+        """Whether a link turns on the spot inside an obstacle that holds the base, which exempts it from that."""
+        return (
+            holds_the_base(self._arm, obstacle)
+            and turns_on_the_spot(self._arm, link.name)
+            and self.is_within(Pair(link, obstacle), 2 * PRECISION_M)
+        )
 
     def with_guess(self, pair: Pair) -> Pair:
         """The pair, with the direction that parts it at home if it is close enough there for that to help."""
@@ -81,37 +112,52 @@ class Home:
         return pair._replace(guess=approach.direction) if approach else pair
 
 
+def _links(policy: Policy, arm: Arm, problems: list[Problem]) -> tuple[list[Link], list[str]]:
+    links, notes = load_links(arm, policy.robot.parked_joints)
+    named, shapeless = set(policy.robot.unchecked_links), shapeless_links(arm)
+    if unnamed := [names[0] for names in shapeless if named.isdisjoint(names)]:
+        reason = (
+            f"these links move, but have no <collision> geometry in the URDF: {', '.join(unnamed)}. Give them some, "
+            "or list them here to leave their shapes unchecked"
+        )
+        problems.append(Problem("robot.unchecked_links", reason))
+    if unchecked := [name for names in shapeless for name in names if name in named]:
+        notes.append(
+            f"{', '.join(unchecked)}: no <collision> geometry, and named in robot.unchecked_links, so NOT checked"
+        )
+    stretches = bare_stretches(arm, links)
+    if bare := [stretch for stretch in stretches if not stretch.tip_of]:
+        notes.append(
+            f"{_names(bare)}: no <collision> covers part of the chain there, so that part is checked as a line"
+        )
+    return sorted([*links, *stretches], key=lambda link: link.body), notes
+
+
 def _obstacles(
-    policy: Policy, arm: Arm, links: list[Link], home: Home, margin_m: float
+    policy: Policy, arm: Arm, links: list[Link], home: Home, pad_m: float, problems: list[Problem]
 ) -> tuple[list[Obstacle], set[tuple[Link, Obstacle]], list[str]]:
     workspace = policy.workspace
-    anchored = [link for link in links if _never_translates(arm, link.name)]
-    # Each obstacle with its place in the policy, the links that are exempt, and those that are if home needs it.
-    entries = [
-        (
-            _zone_obstacle(zone),
-            f"workspace.keep_out.{zone.name}",
-            [link for link in links if link.name in zone.exempt_links],
-            anchored,
-        )
-        for zone in workspace.keep_out
-    ]
+    # Each obstacle with its place in the policy, the links that are exempt by name, and those that are exempt unasked.
+    entries = []
+    for zone in workspace.keep_out:
+        obstacle = zone_obstacle(zone)
+        named = [link for link in links if link.is_among(zone.exempt_links)]
+        unasked = [link for link in links if never_moves(arm, link.name) or home.stands_in(link, obstacle)]
+        entries.append((obstacle, f"workspace.keep_out.{zone.name}", named, unasked))
     if workspace.floor_z_m is not None:
         base = [link for link in links if link.body == 0]
-        turns_level = math.isclose(abs(arm.body_origins[0, 2, 2]), 1.0)
-        level = [link for link in links if link.body == 1 and turns_level]
+        level = [link for link in links if keeps_its_height(arm, link.name)]
         entries.append((_floor(workspace.floor_z_m, arm), "workspace.floor_z_m", base, level))
 
     exempt: set[tuple[Link, Obstacle]] = set()
-    notes, problems = [], []
-    for obstacle, path, named, excusable in entries:
-        inside = [link for link in links if link not in named and home.is_within(Pair(link, obstacle), margin_m)]
-        excused = [link for link in inside if link in excusable]
-        exempt.update((link, obstacle) for link in (*named, *excused))
+    notes, margin_m = [], workspace.margin_m + pad_m
+    for obstacle, path, named, unasked in entries:
+        exempt.update((link, obstacle) for link in (*named, *unasked))
+        near = [link for link in links if link not in named and home.is_within(Pair(link, obstacle), margin_m)]
         what = "the floor" if isinstance(obstacle, Floor) else f"zone {obstacle.name}"
-        if excused:
+        if excused := [link for link in near if link in unasked]:
             notes.append(f"{_names(excused)}: exempt from {what}, being in it at home and unable to move out")
-        if stuck := [link for link in inside if link not in excused]:
+        if stuck := [link for link in near if link not in unasked]:
             fix = (
                 workspace.floor_advice
                 if isinstance(obstacle, Floor)
@@ -122,42 +168,36 @@ def _obstacles(
                 f"{_names(stuck)}; {fix}, or change robot.home_joint_positions"
             )
             problems.append(Problem(path, reason))
-    if problems:
-        raise PolicyError(problems)
     return [entry[0] for entry in entries], exempt, notes
 
 
-def _link_pairs(policy: Policy, arm: Arm, links: list[Link], home: Home, apart_m: float) -> list[Pair]:
+def is_ignored(policy: Policy, link: Link, other: str) -> bool:
+    """Whether `robot.ignored_collision_pairs` pairs a link with the link of this name."""
+    return link.is_among([b if a == other else a for a, b in policy.robot.ignored_collision_pairs if other in (a, b)])
+
+
+def _link_pairs(
+    policy: Policy, arm: Arm, links: list[Link], home: Home, pad_m: float, problems: list[Problem]
+) -> list[Pair]:
     """The pairs to check. One that touches at home could collide elsewhere, so only the policy may leave it out."""
-    ignored = {frozenset(names) for names in policy.robot.ignored_collision_pairs} | _joined(arm, links)
     pairs = [
         Pair(outer, inner)
         for inner, outer in itertools.combinations(links, 2)
-        if inner.body != outer.body and frozenset((inner.name, outer.name)) not in ignored
+        if inner.body != outer.body
+        and not is_ignored(policy, outer, inner.name)
+        and not are_joined(arm, inner, outer, links)
     ]
-    if touching := [f"[{pair.other.name}, {pair.link.name}]" for pair in pairs if home.is_within(pair, apart_m)]:
+    if touching := [f"[{pair.other.name}, {pair.link.name}]" for pair in pairs if home.is_within(pair, pad_m)]:
         reason = (
-            f"these links touch at home: {', '.join(touching)}. Change robot.home_joint_positions or the URDF's "
-            "shapes, or list here the pairs that can never harm each other"
+            f"these links touch at home: {', '.join(dict.fromkeys(touching))}. Change robot.home_joint_positions or "
+            "the URDF's shapes, or list here the pairs that can never harm each other"
         )
-        raise PolicyError([Problem("robot.ignored_collision_pairs", reason)])
+        problems.append(Problem("robot.ignored_collision_pairs", reason))
     return [home.with_guess(pair) for pair in pairs]
 
 
-def _joined(arm: Arm, links: list[Link]) -> set[frozenset[str]]:
-    """The two shapes that meet at each of the arm's joints, which that joint's limits keep from colliding."""
-    shaped = {link.name: link.body for link in links}
-    mounting = arm.urdf.joints[arm.joint_names[0]].parent
-    joined = set()
-    for link in links:
-        above = [joint.parent for joint in arm.urdf.chain_to(link.name) if joint.parent in shaped]
-        # Further up than the link that the arm is mounted on, a shape is a table or a wall.
-        if above and shaped[above[-1]] == link.body - 1 and (link.body > 1 or above[-1] == mounting):
-            joined.add(frozenset((link.name, above[-1])))
-    return joined
-
-
-def _zone_obstacle(zone: Zone) -> Obstacle:
+def zone_obstacle(zone: Zone) -> Obstacle:
+    """A keep-out zone as an obstacle, without the margin."""
     pose = pose_matrix(zone.center_m, zone.xyzw)
     match zone.shape:
         case "box":
@@ -173,15 +213,5 @@ def _floor(height_m: float, arm: Arm) -> Floor:
     return Floor(FLOOR, pose_matrix((0.0, 0.0, height_m - half_m)), (half_m, half_m, half_m))
 
 
-def _never_translates(arm: Arm, link: str) -> bool:
-    """Whether the link's origin lies on the axis of every joint that moves it."""
-    chain = arm.urdf.chain_to(link)
-    if any(joint.kind != "fixed" and joint.name not in arm.joint_names for joint in chain):
-        return False
-    count = len(arm.joint_names)
-    origins: Array = arm.frame_pose(link, np.vstack((np.zeros(count), np.eye(count))))[:, :3, 3]
-    return bool(np.ptp(origins, axis=0).max() < 1e-6)
-
-
-def _names(links: list[Link]) -> str:
-    return ", ".join(link.name for link in links)
+def _names(links: Sequence[Link]) -> str:
+    return ", ".join(dict.fromkeys(link.name for link in links))

@@ -2,16 +2,17 @@
 
 import math
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from armguard_mcp.contract.shapes import Clearance, Violation
 from armguard_mcp.envelope.cell import Floor, Thing
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.scene import Finding, Scene
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
-from armguard_mcp.envelope.verdict import at_time, hard, xyz
+from armguard_mcp.envelope.verdict import at_time, xyz
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.other_links import OtherLink
@@ -74,8 +75,9 @@ class CollisionRules:
             if isinstance(finding.pair.other, Obstacle):
                 by_obstacle[finding.pair.other].append(finding)
             else:
-                violations.append(_self_collision(finding, sweep))
-        return [self._intrusion(obstacle, found, sweep) for obstacle, found in by_obstacle.items()] + violations
+                violations += _self_collision(finding, sweep)
+        intrusions = (self._intrusion(obstacle, found, sweep) for obstacle, found in by_obstacle.items())
+        return [violation for found in intrusions for violation in found] + violations
 
     def clearance(self, poses: Array, opening_m: Opening, budget: Budget) -> Clearance | None:
         """The least clearance of one posture, given as the poses of one knot."""
@@ -87,11 +89,11 @@ class CollisionRules:
         return _clearance(min(findings, key=lambda finding: finding.distance_m), 0.0, 0.0) if findings else None
 
     def unknown_clearance(self) -> Clearance | None:
-        """The only lower bound that is sure when nothing could be measured."""
+        """A clearance of zero, for when nothing could be measured. None if there is no obstacle."""
         return Clearance(distance_m=0.0, link="unknown", zone="unknown") if self._scene.obstacles else None
 
     def clear_motion(self, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
-        """Whether a motion is clear with room to spare. Raises `OutOfBudget`."""
+        """Whether a motion clears every bound by `PLANNING_PAD_M`. Raises `OutOfBudget`."""
         required_m = self.margin_m + PLANNING_PAD_M
         if self._scene.surely_too_close(sweep.poses[:, :: -math.ceil(len(sweep.times_s) / 8)], required_m).any():
             return False
@@ -103,7 +105,7 @@ class CollisionRules:
         )
 
     def clear_postures(self, poses: Array, opening_m: Opening) -> NDArray[np.bool_]:
-        """Which of some unrelated postures are clear with room to spare."""
+        """Which of some unrelated postures clear every bound by `PLANNING_PAD_M`."""
         margin_m = self.margin_m + PLANNING_PAD_M
         clear = (~self._scene.surely_too_close(poses, margin_m)).tolist()
         for posture, pair in self._scene.suspects(poses, margin_m, PLANNING_PAD_M):
@@ -116,18 +118,18 @@ class CollisionRules:
                     clear[posture] = False
         return np.array(clear, dtype=bool)
 
-    def _intrusion(self, obstacle: Obstacle, findings: list[Finding], sweep: Sweep) -> Violation:
-        worst, links = findings[0], [finding.pair.link.name for finding in findings]
+    def _intrusion(self, obstacle: Obstacle, findings: list[Finding], sweep: Sweep) -> list[Violation]:
+        worst, links = findings[0], list(dict.fromkeys(finding.pair.link.name for finding in findings))
         time_s, position_m = sweep.time_at(worst.knot), sweep.tcp_m[round(worst.knot)].tolist()
         distance_m = max(worst.distance_m - CHORD_ERROR_M * (len(sweep.times_s) > 1), 0.0)
         if isinstance(obstacle, Floor):
-            code, what, aim = "FLOOR", f"the floor at z = {self._floor_z_m:g} m", "higher"
+            what, aim = f"the floor at z = {self._floor_z_m:g} m", "higher"
         elif isinstance(obstacle, Thing):
-            code, what, aim = "OBJECT_COLLISION", obstacle.name, "further from it, open the fingers to straddle it"
+            what, aim = obstacle.name, "further from it, open the fingers to straddle it"
         elif isinstance(obstacle, OtherLink):
-            code, what, aim = "OBJECT_COLLISION", f"link {obstacle.name}", "further from it, wait until it has moved"
+            what, aim = f"link {obstacle.name}", "further from it, wait until it has moved"
         else:
-            code, what, aim = "KEEP_OUT", f"keep-out zone {obstacle.name}", "further from the zone"
+            what, aim = f"keep-out zone {obstacle.name}", "further from the zone"
         how = f"comes within {1000 * distance_m:.1f} mm of" if distance_m else "reaches into"
         also = f" Also too close: {', '.join(links[1:])}." if links[1:] else ""
         message = (
@@ -136,11 +138,10 @@ class CollisionRules:
         )
         if self._payload and links[0] == self._payload.name and isinstance(obstacle, Floor | Thing):
             message += " What is held may be lifted straight up from its support, and lowered straight onto one."
-        return hard(
-            code,
+        return too_close(
+            worst.pair.link,
+            obstacle,
             message,
-            zone=obstacle.name,
-            link=links[0],
             links=links,
             position=position_m,
             clearance_m=distance_m,
@@ -149,12 +150,19 @@ class CollisionRules:
         )
 
 
+def too_close(link: Link, obstacle: Obstacle, message: str, **detail: Any) -> list[Violation]:
+    """The violation for a link that is too close to an obstacle. Its code says what kind of obstacle that is."""
+    is_solid = isinstance(obstacle, Thing | OtherLink)
+    code = "FLOOR" if isinstance(obstacle, Floor) else "OBJECT_COLLISION" if is_solid else "KEEP_OUT"
+    return report(code, message, zone=obstacle.name, link=link.name, **detail)
+
+
 def _clearance(finding: Finding, time_s: float, error_m: float) -> Clearance:
     distance_m = max(finding.distance_m - error_m, 0.0)
     return Clearance(distance_m=distance_m, link=finding.pair.link.name, zone=finding.pair.other.name, time_s=time_s)
 
 
-def _self_collision(finding: Finding, sweep: Sweep) -> Violation:
+def _self_collision(finding: Finding, sweep: Sweep) -> list[Violation]:
     link, other, time_s = finding.pair.link.name, finding.pair.other.name, sweep.time_at(finding.knot)
     message = f"{link} touches {other}{at_time(time_s)}. The links must stay apart: choose a less folded posture."
-    return hard("SELF_COLLISION", message, link=link, other_link=other, time_s=time_s)
+    return report("SELF_COLLISION", message, link=link, other_link=other, time_s=time_s)

@@ -11,17 +11,18 @@ from armguard_mcp.envelope.escape import NoEscape, check_escape
 from armguard_mcp.envelope.form import duration_violations, form_violations, malformed
 from armguard_mcp.envelope.handling import drop_violations, finger_violations, is_expected
 from armguard_mcp.envelope.joints import JointRules
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.scene import Finding
 from armguard_mcp.envelope.singularity import SingularityRule
 from armguard_mcp.envelope.speed import SpeedRules, Speeds
 from armguard_mcp.envelope.spline import SplineBounds
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.touch import OVERTRAVEL_M, TouchExemption, aim
-from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Rest, Verdict, first_sentence, hard, soft
+from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Rest, Verdict, first_sentence
 from armguard_mcp.envelope.workspace import WorkspaceRules
 from armguard_mcp.envelope.world import CollisionWorlds
 from armguard_mcp.model.arm import Arm
-from armguard_mcp.model.geometry import Opening, load_links
+from armguard_mcp.model.geometry import Opening
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.proximity import Budget, OutOfBudget
 from armguard_mcp.model.rotations import Array, Vector
@@ -36,38 +37,32 @@ _OPENING_NOISE_M = 0.002
 _TRAVEL_SAMPLES = 2000
 _BARE = Conditions()
 
-_OVER_BUDGET = hard(
-    "CHECK_BUDGET",
-    "The check ran out of its work budget before it could prove the motion clear. Plan a shorter move, or one that "
-    "runs less close to the zones.",
-)
-
 
 class Envelope:
-    """What one policy allows one arm.
+    """Judges motions and postures of one arm against one policy. It has no clock, and does no I/O once built.
 
-    Raises `PolicyError` if the home posture is not clear, and `ModelError` if the arm's geometry cannot be loaded.
+    Raises `PolicyError` if a moving link has no shape or the home posture is not clear, and `ModelError` if the arm's
+    geometry cannot be loaded.
 
     Attributes:
         policy: The limits.
         arm: The kinematics.
         other_joints: The joints that move something apart from the arm, such as a door, and that the policy does not
             park. `Conditions.other_joints` must give a position for each.
-        notes: What was exempted or left out unasked, for the start-up log.
+        notes: What was exempted, left out or approximated, for the start-up log.
     """
 
     def __init__(self, policy: Policy, arm: Arm) -> None:
         self.policy, self.arm = policy, arm
-        links, notes = load_links(arm, policy.robot.parked_joints)
         self._joints = JointRules(policy)
         self._speed = SpeedRules(policy, arm)
         self._workspace = WorkspaceRules(policy)
         self._singularity = SingularityRule(policy)
-        self._worlds = CollisionWorlds(policy, arm, links)
+        self._worlds = CollisionWorlds(policy, arm)
         workspace = policy.workspace
         self._ground_m = workspace.box.min[2] if workspace.floor_z_m is None else workspace.floor_z_m
         self.other_joints = self._worlds.other_joints
-        self.notes = notes + self._worlds.notes
+        self.notes = self._worlds.notes
 
     def judge(self, trajectory: Trajectory, conditions: Conditions) -> Verdict:
         """Every rule that the trajectory breaks, along the spline that the controller will follow."""
@@ -83,7 +78,7 @@ class Envelope:
         try:
             sweep = world.sweeper.along(spline)
         except OutOfBudget:
-            return self._judge_points(trajectory, [_OVER_BUDGET])
+            return self._judge_points(trajectory, _over_budget())
 
         budget = Budget(_JUDGE_STEPS)
         breaches = self._breaches(sweep, spline)
@@ -95,7 +90,7 @@ class Envelope:
         (findings, clearance, complete), expected = self._contacts(sweep, opening_m, conditions, budget, exemption)
         violations = [breach.violation for breach in breaches] + world.collisions.violations(findings, sweep)
         if not complete:
-            violations.append(_OVER_BUDGET)
+            violations += _over_budget()
         elif violations:
             violations = self._excuse_escape(violations, sweep, speeds, breaches, findings, conditions, budget)
         violations += too_far + too_long + speeds.violations + self._joints.goal_violations(sweep.positions_rad[-1])
@@ -150,13 +145,13 @@ class Envelope:
                 if any(is_expected(finding.pair, world, sweep, opening_m, budget) for sweep in (rest, whole))
             ]
         except OutOfBudget:
-            return Rest((_OVER_BUDGET,), now, expected)
+            return Rest(tuple(_over_budget()), now, expected)
         violations = world.collisions.violations([found for found in findings if found not in excused], rest)
         expected |= {(scene.links.index(pair.link), scene.obstacles.index(pair.other)) for pair, _, _ in excused}
-        return Rest(tuple(violations if complete else [*violations, _OVER_BUDGET]), now, expected)
+        return Rest(tuple(violations if complete else [*violations, *_over_budget()]), now, expected)
 
     def judge_whole(self, trajectory: Trajectory) -> tuple[float, list[Violation]]:
-        """For the legs of one plan, joined: the most that a joint travels, and the caps on a plan that they break."""
+        """Judge a plan's legs joined into one: the greatest joint travel [rad], and travel and duration violations."""
         times_s = np.union1d(trajectory.times_s, np.linspace(0.0, trajectory.duration_s, _TRAVEL_SAMPLES))
         travel_rad, too_far = self._joints.travel(trajectory.sample(np.append(0.0, times_s))[0])
         return travel_rad, too_far + duration_violations(trajectory.duration_s, self.policy.motion.max_duration_s)
@@ -167,13 +162,13 @@ class Envelope:
         """The position rules that a still arm breaks, with its fingers anywhere in a range of openings."""
         postures = np.array([q], dtype=float)
         if postures.shape != (1, len(self.arm.joint_names)) or not np.isfinite(postures).all():
-            return (malformed(f"a posture must be {len(self.arm.joint_names)} finite joint positions"),)
+            return tuple(malformed(f"a posture must be {len(self.arm.joint_names)} finite joint positions"))
         return tuple(
             self._unknown_joints(around) or self._judge_posture(postures, self._opening_m(opening_m), around)[0]
         )
 
     def judge_fingers(self, q: Vector, opening_m: float, swept_m: Opening, around: Conditions) -> list[Violation]:
-        """What a still arm's fingers break by moving over a range. What is broken already does not keep them still."""
+        """The violations that moving the fingers from `opening_m` over the range `swept_m` adds, on a still arm."""
         if unknown := self._unknown_joints(around):
             return unknown
         cell = replace(around, objects=())
@@ -184,7 +179,7 @@ class Envelope:
             now_m, swept_m = self._opening_m(opening_m)[1], self._opening_m(swept_m)
             return violations + finger_violations(world, posture, now_m, swept_m, Budget(_JUDGE_STEPS))
         except OutOfBudget:
-            return [*violations, _OVER_BUDGET]
+            return [*violations, *_over_budget()]
 
     def judge_release(self, q: Vector, around: Conditions) -> list[Violation]:
         """DROP, if the hand holds something and is too high to let go of it."""
@@ -237,7 +232,7 @@ class Envelope:
         return clear
 
     def clear_segment(self, q0: Vector, q1: Vector, conditions: Conditions) -> bool:
-        """For a planner: the same for the whole straight line in joint space between two postures."""
+        """For a planner: whether the straight line in joint space between two postures breaks no hard position rule."""
         ends = np.array([q0, q1], dtype=float)
         if not self._joints.within_limits(ends).all() or self._worlds.unknown_joints(conditions):
             return False
@@ -255,16 +250,15 @@ class Envelope:
         return not self._singularity.is_hard or self._singularity.stays_above(sweep, _SINGULARITY_ROOM)
 
     def _unknown_joints(self, conditions: Conditions) -> list[Violation]:
-        return [
-            hard(
-                "UNKNOWN_JOINT",
+        violations = []
+        for name in self._worlds.unknown_joints(conditions):
+            message = (
                 f"The position of {name} is unknown, so the links that it moves could be anywhere. The operator must "
                 "publish it with the arm's joint states, add its topic to ros2.other_joint_states_topics, or hold "
-                "it still and give its position in robot.parked_joints.",
-                joint=name,
+                "it still and give its position in robot.parked_joints."
             )
-            for name in self._worlds.unknown_joints(conditions)
-        ]
+            violations += report("UNKNOWN_JOINT", message, joint=name)
+        return violations
 
     def _opening_m(self, asked_m: float | Opening | None) -> Opening:
         """The range to cover, within the URDF's. Whatever is unknown or impossible counts as every opening."""
@@ -291,7 +285,7 @@ class Envelope:
         budget: Budget,
         exemption: TouchExemption | None = None,
     ) -> tuple[Contacts, Expected]:
-        """The contacts other than those that handling or a touch needs, and those."""
+        """Find the pairs that come too close. Those that handling or a touch excuses are returned apart."""
         world = self._worlds.of(conditions)
         contacts, scene = world.collisions.contacts(sweep, opening_m, budget), world.scene
         try:
@@ -314,10 +308,10 @@ class Envelope:
         (findings, clearance, complete), _ = self._contacts(sweep, opening_m, around, Budget(_JUDGE_STEPS))
         violations = [breach.violation for breach in self._breaches(sweep)]
         violations += self._worlds.of(around).collisions.violations(findings, sweep)
-        return violations if complete else [*violations, _OVER_BUDGET], clearance
+        return violations if complete else [*violations, *_over_budget()], clearance
 
     def _judge_points(self, trajectory: Trajectory, refusal: list[Violation]) -> Verdict:
-        """A trajectory too long to sweep is refused. Its points alone often show why it is so long."""
+        """Refuse a trajectory that is too long to sweep, adding the joint rules that its points alone break."""
         breaches = self._joints.breaches(trajectory.times_s, trajectory.positions_rad)
         travel_rad, too_far = self._joints.travel(trajectory.positions_rad)
         violations = (*refusal, *(breach.violation for breach in breaches), *too_far)
@@ -333,7 +327,7 @@ class Envelope:
         conditions: Conditions,
         budget: Budget,
     ) -> list[Violation]:
-        """For a motion that starts outside the envelope: ESCAPE in place of the hard violations, or why not."""
+        """Replace the hard violations by ESCAPE if the motion is one. If it starts outside but is none, say why."""
         broken = [violation for violation in violations if violation.severity == "hard"]
         kept = [violation for violation in violations if violation.severity == "soft"]
         if not broken:
@@ -353,6 +347,14 @@ class Envelope:
             message = f"{broken[0].message} {outside} A slow plan that only lessens that can run with approval; {why}."
             return [broken[0].model_copy(update={"message": message}), *broken[1:], *kept]
         except OutOfBudget:
-            return [*violations, _OVER_BUDGET]
+            return [*violations, *_over_budget()]
         facts = " ".join(first_sentence(violation.message) for violation in at_start)
-        return [soft("ESCAPE", f"{outside} {facts} This slow plan only lessens that.", codes=codes), *kept]
+        return report("ESCAPE", f"{outside} {facts} This slow plan only lessens that.", codes=codes) + kept
+
+
+def _over_budget() -> list[Violation]:
+    message = (
+        "The check ran out of its work budget before it could prove the motion clear. Plan a shorter move, or one "
+        "that runs less close to the zones."
+    )
+    return report("CHECK_BUDGET", message)

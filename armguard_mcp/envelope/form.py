@@ -3,7 +3,7 @@
 import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
-from armguard_mcp.envelope.verdict import hard
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.text import one_line
 
@@ -14,15 +14,16 @@ _SHORTEST_STEP_S = 1e-9  # the resolution of a time in a ROS message
 _LARGEST_VALUE = 1e9
 
 
-def malformed(problem: str) -> Violation:
+def malformed(problem: str) -> list[Violation]:
     """The violation for joint values that cannot be judged."""
-    return hard("MALFORMED_TRAJECTORY", f"The trajectory is malformed: {problem}.")
+    return report("MALFORMED_TRAJECTORY", f"The trajectory is malformed: {problem}.")
 
 
 def form_violations(trajectory: Trajectory, joint_names: tuple[str, ...]) -> list[Violation]:
     """Reasons why the controller would reject the trajectory, or jump."""
     problem = _layout_problem(trajectory, joint_names)
-    return [malformed(problem) for problem in ([problem] if problem else _motion_problems(trajectory))]
+    problems = [problem] if problem else _motion_problems(trajectory)
+    return [violation for problem in problems for violation in malformed(problem)]
 
 
 def duration_violations(duration_s: float, limit_s: float) -> list[Violation]:
@@ -33,7 +34,7 @@ def duration_violations(duration_s: float, limit_s: float) -> list[Violation]:
         f"The motion would take {duration_s:.4g} s, and motion.max_duration_s is {limit_s:g}. "
         "Raise the velocity and acceleration scaling, or plan a shorter move."
     )
-    return [hard("DURATION", message, duration_s=duration_s, limit=limit_s)]
+    return report("DURATION", message, duration_s=duration_s, limit=limit_s)
 
 
 def _layout_problem(trajectory: Trajectory, joint_names: tuple[str, ...]) -> str | None:

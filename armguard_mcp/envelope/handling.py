@@ -1,14 +1,16 @@
-"""Contact that handling needs, and DROP. Fingers pass close by what they straddle; a held thing leaves or meets its
-support vertically. Everything else keeps the margin."""
+"""The exemptions from the margin that a pick or a place needs, and DROP.
+
+Fingers may pass close by an object that they straddle, and a load may leave or meet its support vertically.
+"""
 
 import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope.cell import Thing
-from armguard_mcp.envelope.collisions import MOTION_PAD_M, POSTURE_PAD_M
+from armguard_mcp.envelope.collisions import MOTION_PAD_M, POSTURE_PAD_M, too_close
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.scene import Pair
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
-from armguard_mcp.envelope.verdict import hard, soft
 from armguard_mcp.envelope.world import CollisionWorld, lies_under, top_m
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.obstacles import Obstacle
@@ -28,7 +30,7 @@ _UP = np.array([0.0, 0.0, 1.0])
 
 
 def is_expected(pair: Pair, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
-    """Whether a pair that comes within the margin does so only as handling needs."""
+    """Whether a pair within the margin is a finger beside an object that it straddles, or a load at its support."""
     link, other = pair.link, pair.other
     if link is world.payload and isinstance(other, Obstacle) and other in world.supports:
         return _meets_vertically(pair, other, world, sweep, opening_m, budget)
@@ -54,7 +56,7 @@ def finger_violations(
             )
             if then and not now:
                 message = f"{pair.link.name} would run into {thing.name}. Move the fingers less, or move the hand away."
-                violations.append(hard("OBJECT_COLLISION", message, zone=thing.name, link=pair.link.name))
+                violations += too_close(pair.link, thing, message)
     return violations
 
 
@@ -72,7 +74,7 @@ def drop_violations(world: CollisionWorld, held: Payload, tcp_pose: Array, groun
         f"Opening the hand here lets {what} fall about {100 * height_m:.0f} cm. Letting go at most "
         f"{100 * MAX_DROP_M:g} cm above what lies below needs no approval."
     )
-    return [soft("DROP", message, height_m=height_m, limit=MAX_DROP_M)]
+    return report("DROP", message, height_m=height_m, limit=MAX_DROP_M)
 
 
 def comes_within(pair: Pair, poses: Array, opening_m: Opening, distance_m: float, budget: Budget) -> bool:

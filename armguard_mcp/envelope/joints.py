@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.spline import POSITION, SplineBounds
-from armguard_mcp.envelope.verdict import Breach, at_time, hard, soft
+from armguard_mcp.envelope.verdict import Breach, at_time
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
 
@@ -41,52 +42,46 @@ class JointRules:
             for joint in np.flatnonzero(worst > _ROUNDING_RAD).tolist():
                 excess = sign * (positions_rad[:, joint] - limits[joint])
                 time_s = spline.peak_time_s(POSITION, joint, sign) if spline else float(times_s[excess.argmax()])
-                violation = self._limit_violation(joint, float(extremes[joint]), time_s)
-                breaches.append(Breach(violation, excess, float(worst[joint]), _NOISE_RAD))
+                for violation in self._limit_violations(joint, float(extremes[joint]), time_s):
+                    breaches.append(Breach(violation, excess, float(worst[joint]), _NOISE_RAD))
         return breaches
 
     def goal_violations(self, goal_rad: Array) -> list[Violation]:
         """NEAR_JOINT_LIMIT for each joint that ends in range but inside the margin."""
         room_rad = np.minimum(goal_rad - self._lower_rad, self._upper_rad - goal_rad).tolist()
         margin_rad = self._motion.joint_limit_margin_rad
-        return [
-            soft(
-                "NEAR_JOINT_LIMIT",
-                f"{name} ends at {value:.4f} rad, {max(room, 0):.4f} rad from its limit. "
-                f"A goal at least {margin_rad:g} rad from every limit needs no approval for this.",
-                joint=name,
-                value=value,
-            )
-            for name, value, room in zip(self._names, goal_rad.tolist(), room_rad, strict=True)
-            if -_ROUNDING_RAD <= room < margin_rad - _ROUNDING_RAD
-        ]
+        violations = []
+        for name, value, room in zip(self._names, goal_rad.tolist(), room_rad, strict=True):
+            if -_ROUNDING_RAD <= room < margin_rad - _ROUNDING_RAD:
+                message = (
+                    f"{name} ends at {value:.4f} rad, {max(room, 0):.4f} rad from its limit. "
+                    f"A goal at least {margin_rad:g} rad from every limit needs no approval for this."
+                )
+                violations += report("NEAR_JOINT_LIMIT", message, joint=name, value=value)
+        return violations
 
     def travel(self, positions_rad: Array) -> tuple[float, list[Violation]]:
-        """The most that one joint turns along these postures, and what that breaks."""
+        """The most that one joint turns along these postures, and the caps on travel that it exceeds."""
         travels_rad = np.abs(positions_rad[1:] - positions_rad[:-1]).sum(axis=0).tolist()
         most_rad = max(travels_rad)
         cap_rad, soft_cap_rad = self._motion.max_joint_step_rad, self._motion.soft_joint_step_rad
-        violations = [
-            hard(
-                "STEP_TOO_LARGE",
-                f"{name} travels {travel:.3f} rad along the path, and motion.max_joint_step_rad is {cap_rad:g}. "
-                "Split the move into shorter plans.",
-                joint=name,
-                travel=travel,
-                limit=cap_rad,
-            )
-            for name, travel in zip(self._names, travels_rad, strict=True)
-            if travel > cap_rad + _ROUNDING_RAD
-        ]
+        violations = []
+        for name, travel in zip(self._names, travels_rad, strict=True):
+            if travel > cap_rad + _ROUNDING_RAD:
+                message = (
+                    f"{name} travels {travel:.3f} rad along the path, and motion.max_joint_step_rad is {cap_rad:g}. "
+                    "Split the move into shorter plans."
+                )
+                violations += report("STEP_TOO_LARGE", message, joint=name, travel=travel, limit=cap_rad)
         if not violations and soft_cap_rad is not None and most_rad > soft_cap_rad + _ROUNDING_RAD:
             name = self._names[travels_rad.index(most_rad)]
             message = f"{name} travels {most_rad:.3f} rad, and more than {soft_cap_rad:g} rad is a large motion."
-            violations.append(soft("LARGE_MOTION", message, joint=name, travel=most_rad, limit=soft_cap_rad))
+            violations += report("LARGE_MOTION", message, joint=name, travel=most_rad, limit=soft_cap_rad)
         return most_rad, violations
 
-    def _limit_violation(self, joint: int, value: float, time_s: float) -> Violation:
+    def _limit_violations(self, joint: int, value: float, time_s: float) -> list[Violation]:
         name, lower, upper = self._names[joint], float(self._lower_rad[joint]), float(self._upper_rad[joint])
         message = (
             f"{name} is at {value:.4f} rad{at_time(time_s)}, past its limit. Keep it in [{lower:g}, {upper:g}] rad."
         )
-        return hard("JOINT_LIMIT", message, joint=name, value=value, min=lower, max=upper, time_s=time_s)
+        return report("JOINT_LIMIT", message, joint=name, value=value, min=lower, max=upper, time_s=time_s)

@@ -1,4 +1,4 @@
-"""Which link may come near which obstacle or other link, and when. Spheres rule out most pairs before any search."""
+"""Finds the pairs of a link and an obstacle, or of two links, that come close. Spheres rule out most unsearched."""
 
 import copy
 import math
@@ -176,7 +176,7 @@ class Scene:
                 yield finding
 
     def surely_too_close(self, poses: Array, required_m: float) -> NDArray[np.bool_]:
-        """For each knot, whether one of a few points of the links is too close to an obstacle: a quick no."""
+        """For each knot, whether a sampled point of a link is too close to an obstacle. False proves nothing."""
         close = np.zeros(poses.shape[1], dtype=bool)
         for batch in batches(len(close) if self._probe_exemptions_m.size else 0, 2 * _MOST_BLOCKS):
             points = self._probes.at(poses[:, batch])

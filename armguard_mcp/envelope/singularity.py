@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.sweep import Sweep
-from armguard_mcp.envelope.verdict import Breach, at_time, hard, soft, xyz
+from armguard_mcp.envelope.verdict import Breach, at_time, xyz
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
 
@@ -41,10 +42,9 @@ class SingularityRule:
             f"smallest singular value is {least:.4f}, and below {self.threshold:g} contact force cannot be measured. "
             "Keep the elbow and the wrist more bent, for instance with a target nearer the base."
         )
-        violation = (hard if self.is_hard else soft)(
-            "NEAR_SINGULARITY", message, value=least, limit=self.threshold, position=position_m, time_s=time_s
-        )
-        return [Breach(violation, self.threshold - values, self.threshold - least, _NOISE)]
+        detail = {"value": least, "limit": self.threshold, "position": position_m, "time_s": time_s}
+        violations = report("NEAR_SINGULARITY", message, softened=not self.is_hard, **detail)
+        return [Breach(violation, self.threshold - values, self.threshold - least, _NOISE) for violation in violations]
 
     def _surely_above(self, sweep: Sweep, threshold: float) -> bool:
         """A quick test that holds for most motions, and needs no singular values."""

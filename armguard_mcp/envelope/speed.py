@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.spline import ACCELERATION, POSITION, VELOCITY, SplineBounds
 from armguard_mcp.envelope.sweep import FINE_STEPS, TimedSweep
-from armguard_mcp.envelope.verdict import at_time, hard
+from armguard_mcp.envelope.verdict import at_time
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
@@ -87,14 +88,13 @@ class SpeedRules:
                     f"{name} peaks at {ratio * limit:.4g} {cap.unit}{at_time(time_s)}, and its {cap.code.lower()} is "
                     f"capped at {allowed * limit:.4g} {cap.unit}. Lower {cap.code.lower()}_scaling."
                 )
-                detail = {"joint": name, "value": ratio * limit, "limit": allowed * limit, "time_s": time_s}
-                violations.append(hard(cap.code, message, **detail))
+                violations += _over_a_joint_cap(cap, message, name, ratio * limit, allowed * limit, time_s)
         return max(ratios), violations
 
     def _braking_violations(self, spline: SplineBounds) -> list[Violation]:
         """The robot's own speed limits, which fall to zero near the ends of a joint's range."""
         speeds, limits = self._approaches(spline.low[POSITION : VELOCITY + 1], spline.high[POSITION : VELOCITY + 1])
-        found: dict[int, Violation] = {}
+        found: dict[int, list[Violation]] = {}
         for segment in np.flatnonzero((speeds > limits + _STILL_RADPS).any(axis=(0, 2))).tolist():
             times_s, *positions = spline.pieces(POSITION, segment)
             _, *velocities = spline.pieces(VELOCITY, segment)
@@ -111,8 +111,8 @@ class SpeedRules:
                     f"{name} nears its {('lower', 'upper')[side]} limit at {speed:.3g} rad/s{at_time(time_s)}, where "
                     f"the robot allows {limit:.3g} rad/s. Lower velocity_scaling, or stop further from the limit."
                 )
-                found[joint] = hard("VELOCITY", message, joint=name, value=speed, limit=limit, time_s=time_s)
-        return list(found.values())
+                found[joint] = _over_a_joint_cap(self._velocity, message, name, speed, limit, time_s)
+        return [violation for violations in found.values() for violation in violations]
 
     def _approaches(self, low: Array, high: Array) -> tuple[Array, Array]:
         """From bounds on position and velocity: the speeds toward the lower and upper limits, and what is allowed."""
@@ -137,7 +137,13 @@ class SpeedRules:
             f"The TCP peaks at {peak_mps:.4g} m/s{at_time(time_s)}, and its speed is capped at {cap_mps:.4g} m/s. "
             "Lower velocity_scaling."
         )
-        return peak_mps, [hard("TCP_SPEED", message, value=peak_mps, limit=cap_mps, time_s=time_s)]
+        return peak_mps, report("TCP_SPEED", message, value=peak_mps, limit=cap_mps, time_s=time_s)
+
+
+def _over_a_joint_cap(
+    cap: _JointCap, message: str, joint: str, value: float, limit: float, time_s: float
+) -> list[Violation]:
+    return report(cap.code, message, joint=joint, value=value, limit=limit, time_s=time_s)
 
 
 def _tcp_speeds_mps(jacobians: Array, velocities_radps: Array) -> Array:

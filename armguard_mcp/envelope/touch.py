@@ -44,7 +44,7 @@ class Aim(NamedTuple):
 def aim(
     world: CollisionWorld, conditions: Conditions, poses: Array, opening_m: Opening, direction: Array
 ) -> Aim | None:
-    """What the hand meets first from the first of these poses, if it is touchable and meets it squarely."""
+    """The touchable surface that the hand meets first along `direction`. None unless it meets one within 45°."""
     # The box around a thing of unknown shape may reach far beyond the thing.
     unsure = world.payload if conditions.held and conditions.held.name is None else None
     aims = [
@@ -58,7 +58,7 @@ def aim(
 
 
 class TouchExemption:
-    """What one motion is excused, being a touch or the way back from one. Any other motion is excused nothing."""
+    """The violations that a touch, or the way back from one, is exempt from. Any other motion gets no exemption."""
 
     def __init__(
         self, world: CollisionWorld, conditions: Conditions, sweep: Sweep, opening_m: Opening, speed_mps: float
@@ -78,6 +78,7 @@ class TouchExemption:
                 self._aim = None
 
     def excuses_pair(self, pair: Pair, budget: Budget) -> bool:
+        """Whether a pair is the hand and the touched surface, and is close only in the touch or while backing off."""
         if self._aim is None or pair.other is not self._aim.surface or pair.link not in self._world.hand:
             return False
         if self._is_touch:
@@ -91,6 +92,7 @@ class TouchExemption:
         return self._backs_off(knot) and not returns
 
     def excuses_breach(self, breach: Breach) -> bool:
+        """The same for the TCP beyond the face of the workspace box that lies toward the touched surface."""
         if self._aim is None or breach.outward is None or breach.outward @ self._aim.inward < _SQUARELY:
             return False
         if self._is_touch:

@@ -1,9 +1,8 @@
-"""What the envelope is told, and what it answers."""
+"""The inputs and results of a judgement, and helpers for the text of a violation."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from armguard_mcp.contract.shapes import Clearance, Violation
 from armguard_mcp.model.objects import SceneObject
@@ -85,7 +84,7 @@ class Rest:
 
 @dataclass(frozen=True, eq=False)
 class Breach:
-    """A broken position rule, with what an escape is judged by.
+    """A broken position rule, with its depth along the motion, by which an escape is judged.
 
     Attributes:
         excess: How far beyond the bound the arm is at each knot. Negative inside.
@@ -101,16 +100,6 @@ class Breach:
     outward: Array | None = None
 
 
-def hard(code: str, message: str, **detail: Any) -> Violation:
-    """A violation that rejects the plan."""
-    return Violation(code=code, severity="hard", message=message, detail=detail)
-
-
-def soft(code: str, message: str, **detail: Any) -> Violation:
-    """A violation that asks for approval."""
-    return Violation(code=code, severity="soft", message=message, detail=detail)
-
-
 def first_sentence(message: str) -> str:
     """The facts of a violation, without its advice. A full stop in a quoted name ends nothing."""
     ends = (found.start() for found in re.finditer(r'"(?:\\.|[^"\\])*"|\. ', message) if found[0] == ". ")
@@ -118,7 +107,7 @@ def first_sentence(message: str) -> str:
 
 
 def at_time(time_s: float) -> str:
-    """Words for when something happens. A posture, like the start of a plan, needs none."""
+    """The phrase for a time in a message. It is empty for a posture and for the start of a plan."""
     return f" at {time_s:.2f} s" if time_s else ""
 
 

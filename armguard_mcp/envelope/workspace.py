@@ -3,8 +3,9 @@
 import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, FINE_STEPS, Sweep, TimedSweep
-from armguard_mcp.envelope.verdict import Breach, at_time, hard, xyz
+from armguard_mcp.envelope.verdict import Breach, at_time, xyz
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
 
@@ -43,12 +44,13 @@ class WorkspaceRules:
         breaches = []
         for face, sample in enumerate(everywhere_m.argmax(axis=0)):
             if (worst_m := float(everywhere_m[sample, face])) > 0:
-                violation = self._violation(face, tcp_m[sample].tolist(), float(times_s[sample]))
-                breaches.append(Breach(violation, excess_m[:, face] + pad_m, worst_m, CHORD_ERROR_M, _OUTWARD[face]))
+                found = self._violations(face, tcp_m[sample].tolist(), float(times_s[sample]))
+                depths_m = excess_m[:, face] + pad_m
+                breaches += [Breach(each, depths_m, worst_m, CHORD_ERROR_M, _OUTWARD[face]) for each in found]
         return breaches
 
     def length(self, sweep: Sweep, *, cartesian: bool) -> tuple[float, list[Violation]]:
-        """The length of the TCP's path, and what that breaks."""
+        """The length of the TCP's path, and the violation if a straight-line plan is too long."""
         steps_m = sweep.tcp_m[1:] - sweep.tcp_m[:-1]
         length_m = float(np.sqrt((steps_m * steps_m).sum(axis=1)).sum())
         if not cartesian or length_m <= self._max_length_m + _LENGTH_ROUNDING_M:
@@ -57,13 +59,13 @@ class WorkspaceRules:
             f"The straight-line path is {length_m:.4f} m long, and motion.max_cartesian_step_m is "
             f"{self._max_length_m:g}. Split it into shorter plans."
         )
-        return length_m, [hard("CARTESIAN_STEP_TOO_LARGE", message, length=length_m, limit=self._max_length_m)]
+        return length_m, report("CARTESIAN_STEP_TOO_LARGE", message, length=length_m, limit=self._max_length_m)
 
-    def _violation(self, face: int, position_m: list[float], time_s: float) -> Violation:
+    def _violations(self, face: int, position_m: list[float], time_s: float) -> list[Violation]:
         axis = face % 3
         low_m, high_m, value_m = float(self._min_m[axis]), float(self._max_m[axis]), position_m[axis]
         message = (
             f"The TCP is at {xyz(position_m)} m{at_time(time_s)}, {1000 * max(low_m - value_m, value_m - high_m):.2f} "
             f"mm outside the workspace box. Keep its {'xyz'[axis]} in [{low_m:g}, {high_m:g}] m."
         )
-        return hard("WORKSPACE", message, position=position_m, axis="xyz"[axis], min=low_m, max=high_m, time_s=time_s)
+        return report("WORKSPACE", message, position=position_m, axis="xyz"[axis], min=low_m, max=high_m, time_s=time_s)

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell
+from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell, is_ignored
 from armguard_mcp.envelope.collisions import POSTURE_PAD_M, CollisionRules
 from armguard_mcp.envelope.scene import Pair, Scene
 from armguard_mcp.envelope.sweep import Sweeper
@@ -19,6 +19,7 @@ from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.other_links import OtherLink, OtherLinks, shift_m
 from armguard_mcp.model.payload import Payload
 from armguard_mcp.model.rotations import Array
+from armguard_mcp.model.stretches import Stretch
 from armguard_mcp.policy import Policy
 
 _KEPT_WORLDS = 32
@@ -51,13 +52,12 @@ class CollisionWorlds:
 
     Attributes:
         other_joints: The joints whose positions a set of conditions must give.
-        notes: What was exempted unasked.
+        notes: What was exempted, left out or approximated.
     """
 
-    def __init__(self, policy: Policy, arm: Arm, links: list[Link]) -> None:
-        self._policy, self._arm, self._links, self._home = policy, arm, links, Home(policy, arm)
-        self._margin_m = policy.workspace.margin_m + POSTURE_PAD_M
-        self._cell = build_cell(policy, arm, links, self._margin_m, POSTURE_PAD_M)
+    def __init__(self, policy: Policy, arm: Arm) -> None:
+        self._policy, self._arm, self._home = policy, arm, Home(policy, arm)
+        self._cell = build_cell(policy, arm, POSTURE_PAD_M)
         self._others = OtherLinks(arm, policy.robot.parked_joints)
         self.other_joints, self.notes = self._others.joints, self._cell.notes
         self._other_links = lru_cache(_KEPT_WORLDS)(self._place)
@@ -113,11 +113,11 @@ class CollisionWorlds:
     def _build(self, held: Payload | None, objects: tuple[SceneObject, ...], expected: Expected) -> CollisionWorld:
         arm, cell, last = self._arm, self._cell, len(self._arm.joint_names)
         payload = held.link(arm) if held else None
-        links = [*self._links, *filter(None, [payload])]
+        links = [*cell.links, *filter(None, [payload])]
         others = self._other_links((0.0,) * len(self.other_joints))
         obstacles = [*others, *cell.obstacles, *map(Thing.of, objects)]
         exempt = {(links[link], obstacles[obstacle]) for link, obstacle in expected} | self._exempt(links, obstacles)
-        pairs = [Pair(payload, link) for link in self._links if link.body < last] if payload else []
+        pairs = [Pair(payload, link) for link in cell.links if link.body < last] if payload else []
         scene = Scene(links, obstacles, cell.exempt | exempt, [*cell.link_pairs, *pairs])
         touchable = [zone for zone in cell.obstacles if zone.name in self._policy.workspace.touchable]
         return CollisionWorld(
@@ -131,16 +131,17 @@ class CollisionWorlds:
         )
 
     def _exempt(self, links: Collection[Link], obstacles: Collection[Obstacle]) -> set[tuple[Link, Obstacle]]:
-        """The links that need not keep from an object or from an other link."""
-        ignored = {frozenset(names) for names in self._policy.robot.ignored_collision_pairs}
+        """The links that need not keep from an object, or from a link that moves apart from the arm."""
 
         def is_exempt(link: Link, obstacle: Obstacle) -> bool:
             if isinstance(obstacle, OtherLink):
-                return link.body == 0 or frozenset((link.name, obstacle.name)) in ignored
+                return link.body == 0 or is_ignored(self._policy, link, obstacle.name)
+            if not isinstance(obstacle, Thing):
+                return False
+            if isinstance(link, Stretch) and link.between_fingers:  # that is where an object is grasped
+                return True
             # What the robot is bolted to may be among the objects.
-            return isinstance(obstacle, Thing) and (
-                link.body == 0 or (link.body == 1 and self._home.is_within(Pair(link, obstacle), self._margin_m))
-            )
+            return link.body == 0 or (link.body == 1 and self._home.stands_in(link, obstacle))
 
         return {(link, obstacle) for link in links for obstacle in obstacles if is_exempt(link, obstacle)}
 

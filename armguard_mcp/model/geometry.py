@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,10 @@ class Link:
             return self.hull
         return self.hull.swept(self.slide * opening_m[0], self.slide * opening_m[1])
 
+    def is_among(self, names: Collection[str]) -> bool:
+        """Whether a policy's list of links names this one."""
+        return self.name in names
+
 
 def load_links(arm: Arm, parked: Mapping[str, float] | None = None) -> tuple[list[Link], list[str]]:
     """The links with collision geometry on the arm and its base, base first, with notes on any special treatment.
@@ -63,15 +67,29 @@ def load_links(arm: Arm, parked: Mapping[str, float] | None = None) -> tuple[lis
         else:
             links.append(_loose_link(arm, name, own, joints, parked or {}))
             loose += [name] if any(urdf.drive(joint).leader.name not in (parked or {}) for joint in joints) else []
-    bodies = {link.body for link in links}
-    bare = [urdf.joints[joint].child for body, joint in enumerate(arm.joint_names, 1) if body not in bodies]
     remarks = (
         (copies, "left out as padded copies of their parent links, which are checked"),
         (loose, "moved by joints that are neither the arm's nor its fingers', so checked over their whole range"),
-        (bare, "no <collision> geometry in the URDF, so NOT checked"),
     )
     notes = [f"{', '.join(names)}: {remark}" for names, remark in remarks if names]
     return sorted(links, key=lambda link: link.body), notes
+
+
+def shapeless_links(arm: Arm) -> list[list[str]]:
+    """What moves and must be solid, but has no `<collision>`: a link with a `<visual>`, or all the links of a body."""
+    urdf = arm.urdf
+    moving = [name for name in urdf.links if any(joint.kind != "fixed" for joint in urdf.chain_to(name))]
+    found = [[name] for name in moving if name in urdf.visible and not urdf.links[name]]
+    for body in range(1, len(arm.joint_names) + 1):
+        own = [name for name in moving if arm.mount(name).body == body]
+        if not any(urdf.links[name] or name in urdf.visible for name in own):
+            found.append(own)
+    return found
+
+
+def is_rigid(arm: Arm, link: str) -> bool:
+    """Whether a link is fixed to its body, with no finger joint or other joint between them."""
+    return all(joint.kind == "fixed" or joint.name in arm.joint_names for joint in arm.urdf.chain_to(link))
 
 
 def moves_apart(arm: Arm, link: str) -> bool:

@@ -27,7 +27,7 @@ class Payload:
 
     @property
     def label(self) -> str:
-        """Words for it in a message."""
+        """Its name in a message."""
         return "the payload box" if self.name is None else f"the held {object_label(self.name)}"
 
     def link(self, arm: Arm) -> Link:
@@ -42,7 +42,7 @@ class Payload:
 
 
 def object_label(name: str) -> str:
-    """Words for a scene object, whose name is someone else's text."""
+    """A scene object's name for a message, quoted and cut short because it is untrusted text."""
     return f"object {quoted(name, 40)}"
 
 

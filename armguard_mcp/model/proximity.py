@@ -45,7 +45,7 @@ class Budget:
 
 
 class DistanceQuery(NamedTuple):
-    """What a search has to find out.
+    """Which distances a search must resolve, and how precisely.
 
     Attributes:
         required_m: The distance that decides. Near it, bounds are good to `PRECISION_M`.
@@ -89,7 +89,7 @@ class _Run(NamedTuple):
 def closest_approach(
     poses: Array, link: Hull, other: Hull | Obstacle, query: DistanceQuery, budget: Budget, guess: Point | None = None
 ) -> Approach | None:
-    """Search a motion, given as (count, 3, 4) poses of the link in the other's frame. None: beyond interest."""
+    """Search (count, 3, 4) poses of the link in the other's frame. None if it stays beyond `beyond_m`."""
     required_m, goal_m, slack, any_breach = query
     close_m = required_m if any_breach else 0.0
     direction = guess or _first_guess(poses, link, other)

@@ -64,7 +64,13 @@ class Drive(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Urdf:
-    """A tree of links. `folder` is what relative mesh paths start from."""
+    """A tree of links.
+
+    Attributes:
+        links: Each link's `<collision>` elements.
+        folder: What relative mesh paths start from.
+        visible: The links that have a `<visual>`.
+    """
 
     name: str
     root: str
@@ -72,6 +78,7 @@ class Urdf:
     joints: dict[str, Joint]
     xml: str
     folder: Path | None
+    visible: frozenset[str]
 
     def chain_to(self, link: str) -> list[Joint]:
         """The joints from the root down to a link."""
@@ -123,7 +130,8 @@ def parse_urdf(xml: str, folder: Path | None = None) -> Urdf:
         for name, link in _by_name(robot, "link").items()
     }
     joints = {name: _joint(name, element) for name, element in _by_name(robot, "joint").items()}
-    urdf = Urdf(robot.get("name", ""), _root(links, joints), links, joints, xml, folder)
+    visible = frozenset(link.attrib["name"] for link in robot.findall("link[visual]"))
+    urdf = Urdf(robot.get("name", ""), _root(links, joints), links, joints, xml, folder, visible)
     for link in links:
         urdf.chain_to(link)
     return urdf

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -39,6 +39,7 @@ def draw_cell(
     opening_m: float | None = None,
     trajectory: Trajectory | None = None,
     boxes: Sequence[Solid] = (),
+    other_joints: Mapping[str, float] | None = None,
     title: str = "",
     size_px: tuple[int, int] = (1280, 860),
 ) -> Image.Image:
@@ -47,9 +48,12 @@ def draw_cell(
     Args:
         trajectory: Adds its TCP path, and the arm at its end. Pass its start as `q`.
         boxes: More solids to draw and name, such as the objects on a table.
+        other_joints: The measured positions of joints that are not the arm's, such as a door's.
         size_px: Width and height, from 640 by 480 up.
     """
-    cell = _Cell(policy, figure, q, opening_m, trajectory, boxes)
+    cell = _Cell(
+        policy, figure, q, opening_m, trajectory, boxes, {**(other_joints or {}), **policy.robot.parked_joints}
+    )
     width, height = size_px[0], size_px[1] - 2 * _BAR_PX
     split, half = width * 11 // 20, height // 2
     views = [
@@ -81,13 +85,14 @@ class _Cell:
         opening_m: float | None,
         trajectory: Trajectory | None,
         boxes: Sequence[Solid],
+        other_joints: Mapping[str, float],
     ) -> None:
         self._floor_z_m = policy.workspace.floor_z_m
         self._workspace = Solid.of_workspace(policy)
         self._zones = [Solid.of_zone(zone) for zone in policy.workspace.keep_out]
         self._boxes = boxes
-        self._arm = figure.pieces_at(q, opening_m)
-        self._goal = figure.pieces_at(trajectory.positions_rad[-1], opening_m) if trajectory else []
+        self._arm = figure.pieces_at(q, opening_m, other_joints)
+        self._goal = figure.pieces_at(trajectory.positions_rad[-1], opening_m, other_joints) if trajectory else []
         postures = trajectory.sample(np.linspace(0, trajectory.duration_s, _PATH_POINTS))[0] if trajectory else [q]
         self._path_m = figure.arm.tcp_pose(np.array(postures))[:, :3, 3]
 

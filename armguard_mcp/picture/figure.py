@@ -1,11 +1,14 @@
 """An arm as triangles: the geometry that the envelope checks, link by link."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from armguard_mcp.model.arm import Arm
-from armguard_mcp.model.geometry import Link, load_links
+from armguard_mcp.model.geometry import Link, is_rigid, load_links
+from armguard_mcp.model.hulls import covering_spheres
+from armguard_mcp.model.other_links import OtherLinks
 from armguard_mcp.model.pieces import Piece, pieces_of
 from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.picture.solids import moved, unit_sphere
@@ -13,10 +16,10 @@ from armguard_mcp.picture.solids import moved, unit_sphere
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A link's surfaces, in the frame of its body, with the fingers closed.
+    """A link's surfaces, in the frame that `Figure.poses` places, with the fingers closed.
 
     Attributes:
-        swept: The link's own joint is not known, so this is every place that it can take.
+        swept: It is drawn translucent, being every place that the link can take, or a link that is not the arm's.
     """
 
     link: Link
@@ -25,17 +28,29 @@ class Part:
 
     @property
     def triangles(self) -> Array:
+        """All its surfaces, as (triangles, corners, xyz)."""
         return np.concatenate([piece.triangles for piece in self.pieces])
 
 
 class Figure:
-    """Loading it reads the meshes, so keep it for as long as the arm."""
+    """The parts of an arm, then those of the links that move apart from it, such as a door.
+
+    Building it reads the meshes, so keep it for as long as the arm. Joint positions are given as `other_joints`, by
+    name, and a joint that is not given is drawn at zero.
+    """
 
     def __init__(self, arm: Arm) -> None:
-        self.arm = arm
-        self.parts = [_part(arm, link) for link in load_links(arm)[0]]
+        self.arm, self._others = arm, OtherLinks(arm, {})
+        self._own = [_part(arm, link) for link in load_links(arm)[0]]
+        self._zero = dict.fromkeys(self._others.joints, 0.0)
+        self.parts = list(self._own)
+        for other in self._others.placed(self._zero):
+            pieces = self._others.pieces[other.name]
+            self.parts.append(Part(Link(other.name, 0, other.hull, covering_spheres(pieces)), _rounded(pieces), True))
 
-    def poses(self, q: Vector, opening_m: float | None = None) -> Array:
+    def poses(
+        self, q: Vector, opening_m: float | None = None, other_joints: Mapping[str, float] | None = None
+    ) -> Array:
         """Each part's pose in the base frame, as (parts, ..., 4, 4). An unknown opening is drawn wide open."""
         widest_m = self.arm.max_opening_m or 0.0
         opening_m = widest_m if opening_m is None else float(np.clip(opening_m, 0.0, widest_m))
@@ -43,22 +58,29 @@ class Figure:
         for pose, part in zip(poses, self.parts, strict=True):
             if part.link.slide is not None:
                 pose[..., :3, 3] += pose[..., :3, :3] @ (part.link.slide * opening_m)
+        known = {name: position for name, position in (other_joints or {}).items() if np.isfinite(position)}
+        for index, other in enumerate(self._others.placed(self._zero | known), len(self._own)):
+            poses[index] = other.pose
         return poses
 
-    def pieces_at(self, q: Vector, opening_m: float | None = None) -> list[tuple[Part, Piece]]:
+    def pieces_at(
+        self, q: Vector, opening_m: float | None = None, other_joints: Mapping[str, float] | None = None
+    ) -> list[tuple[Part, Piece]]:
         """Every piece of one posture, in the base frame."""
-        placed = zip(self.parts, self.poses(q, opening_m), strict=True)
+        placed = zip(self.parts, self.poses(q, opening_m, other_joints), strict=True)
         return [(part, piece.moved(pose)) for part, pose in placed for piece in part.pieces]
 
 
 def _part(arm: Arm, link: Link) -> Part:
-    moving = (joint for joint in arm.urdf.chain_to(link.name) if joint.kind != "fixed")
-    if link.slide is None and any(joint.name not in arm.joint_names for joint in moving):
+    if link.slide is None and not is_rigid(arm, link.name):
         return Part(link, [_wrapped(link.hull.points[:3].T, link.hull.radius_m)], swept=True)
     offset = arm.mount(link.name, arm.finger_positions(0.0)).offset
     own = [piece for collision in arm.urdf.links[link.name] for piece in pieces_of(collision, arm.urdf.folder)]
-    rounded = [_wrapped(piece.triangles.reshape(-1, 3), piece.radius_m) if piece.radius_m else piece for piece in own]
-    return Part(link, [Piece(moved(piece.triangles, offset), piece.convex) for piece in rounded], swept=False)
+    return Part(link, [Piece(moved(piece.triangles, offset), piece.convex) for piece in _rounded(own)], swept=False)
+
+
+def _rounded(pieces: list[Piece]) -> list[Piece]:
+    return [_wrapped(piece.triangles.reshape(-1, 3), piece.radius_m) if piece.radius_m else piece for piece in pieces]
 
 
 def _wrapped(points: Array, radius_m: float) -> Piece:

@@ -12,6 +12,7 @@ from armguard_mcp.picture import Figure, Solid, draw_cell
 from armguard_mcp.picture.canvas import PAPER, Canvas
 from armguard_mcp.picture.drawing import OBJECT, PATH
 from armguard_mcp.policy import Zone, bundled_policy_path, check_against_robot, load_policy
+from support.envelopes import attached, fr3_with
 
 POLICY = load_policy(bundled_policy_path())
 HOME_RAD = np.array(POLICY.robot.home_joint_positions)
@@ -49,6 +50,15 @@ def test_the_fingers_are_drawn_as_far_apart_as_they_are(figure, opening_m, gap_m
     pieces = figure.pieces_at(HOME_RAD, opening_m)
     sides_m = np.concatenate([piece.triangles[..., 1].ravel() for part, piece in pieces if "finger" in part.link.name])
     assert 2 * np.abs(sides_m).min() == pytest.approx(gap_m, abs=1e-3)
+
+
+@pytest.mark.parametrize(("positions", "centre_m"), [({}, (1.3, 0, 0)), ({"door_joint": np.pi / 2}, (1, 0.3, 0))])
+def test_a_door_is_drawn_where_its_joint_puts_it(positions, centre_m):
+    door = attached(
+        "door", "fr3_link0", '<box size="0.6 0.02 1"/>', "1 0 0", "continuous", '<axis xyz="0 0 1"/>', "0.3 0 0"
+    )
+    part, piece = Figure(fr3_with(door)).pieces_at(HOME_RAD, None, positions)[-1]
+    assert part.link.name == "door" and bounds(piece.triangles).mean(axis=0) == pytest.approx(centre_m)
 
 
 def test_a_sphere_has_a_surface_and_a_loose_link_fills_its_whole_stroke():

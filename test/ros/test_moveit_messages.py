@@ -113,9 +113,8 @@ def test_zones_of_every_shape_and_the_floor_are_mirrored_with_the_margin():
     ]
     assert matrix_of(slab.pose) == pytest.approx(pose_matrix(ZONES[0]["center"], ZONES[0]["orientation"]))
     assert floor.pose.position.z + floor.primitives[0].dimensions[2] / 2 == pytest.approx(0.02)
-    base = {"fr3_link0", "fr3_link1", "fr3_link2"}
-    assert allowed_with(diff.allowed_collision_matrix, post.id) == {*base, "fr3_hand"}
-    assert allowed_with(diff.allowed_collision_matrix, floor.id) == base
+    assert allowed_with(diff.allowed_collision_matrix, post.id) == {"fr3_link0", "fr3_hand"}
+    assert allowed_with(diff.allowed_collision_matrix, floor.id) == {"fr3_link0", "fr3_link1"}
 
 
 def test_the_collision_matrix_keeps_its_defaults_loses_our_old_exemptions_and_is_sent_only_when_it_changes():

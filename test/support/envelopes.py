@@ -26,10 +26,20 @@ def fr3():
     return Arm(load_urdf(FR3_URDF), FR3_JOINTS, "fr3_link0", "fr3_hand_tcp")
 
 
+@cache
+def ur5e():
+    robot = _bundled_policy("ur5e").robot
+    return Arm(load_urdf(share_folder() / "urdf" / "ur5e.urdf"), robot.joint_names, robot.base_frame, robot.ee_frame)
+
+
+def extended(arm, extra_xml, ee_frame=None, folder=None):
+    """An arm with more links and joints."""
+    xml = arm.urdf.xml.replace("</robot>", f"{extra_xml}</robot>")
+    return Arm(parse_urdf(xml, folder), arm.joint_names, arm.base_frame, ee_frame or arm.ee_frame)
+
+
 def fr3_with(extra_xml, folder=None):
-    """The FR3 with more links and joints."""
-    xml = fr3().urdf.xml.replace("</robot>", f"{extra_xml}</robot>")
-    return Arm(parse_urdf(xml, folder), FR3_JOINTS, "fr3_link0", "fr3_hand_tcp")
+    return extended(fr3(), extra_xml, folder=folder)
 
 
 def attached(name, parent, geometry, xyz="0 0 0", kind="fixed", joint_xml="", at="0 0 0"):
@@ -55,9 +65,9 @@ def ascii_stl(triangles):
     return f"solid part\n{''.join(facets)}endsolid part\n"
 
 
-def policy_with(zones=None, **sections):
-    """The bundled policy with other zones, or other keys by section. Nothing checks the result."""
-    policy = _bundled_policy()
+def policy_with(zones=None, bundled="fr3", **sections):
+    """A bundled policy with other zones, or other keys by section. Nothing checks the result."""
+    policy = _bundled_policy(bundled)
     if zones is not None:
         keep_out = tuple(Zone.model_validate({"name": "zone", **zone}) for zone in zones)
         sections["workspace"] = {"keep_out": keep_out, **sections.get("workspace", {})}
@@ -66,7 +76,8 @@ def policy_with(zones=None, **sections):
 
 
 def envelope_with(zones=None, arm=None, **sections):
-    return Envelope(policy_with(zones, **sections), arm or fr3())
+    arm = arm or fr3()
+    return Envelope(policy_with(zones, arm.urdf.name, **sections), arm)
 
 
 @cache
@@ -92,10 +103,10 @@ def turned(joint, angle_rad, start=HOME):
     return start + angle_rad * np.eye(7)[joint - 1]
 
 
-def move(*postures, leg_s=10.0):
+def move(*postures, leg_s=10.0, joints=FR3_JOINTS):
     """Quintic legs that stop at each posture."""
     positions = np.array(postures)
-    return Trajectory(FR3_JOINTS, leg_s * np.arange(len(positions)), positions, 0 * positions, 0 * positions)
+    return Trajectory(joints, leg_s * np.arange(len(positions)), positions, 0 * positions, 0 * positions)
 
 
 def line(start_m, end_m, leg_s=4.0):
@@ -113,5 +124,5 @@ def codes(found):
 
 
 @cache
-def _bundled_policy():
-    return load_policy(bundled_policy_path())
+def _bundled_policy(name):
+    return load_policy(bundled_policy_path().with_name(f"{name}.yaml"))

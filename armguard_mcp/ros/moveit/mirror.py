@@ -15,6 +15,8 @@ from moveit_msgs.msg import (
 from shape_msgs.msg import SolidPrimitive
 from std_msgs.msg import Header
 
+from armguard_mcp.envelope.cell import zone_obstacle
+from armguard_mcp.envelope.exemptions import holds_the_base, keeps_its_height, turns_on_the_spot
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.policy import Policy, Zone
@@ -25,23 +27,31 @@ _BEYOND_REACH_M = 0.5
 
 
 class Mirror:
-    """Its ids name the planning group, so that the guards of two arms can share one scene."""
+    """The objects and exemptions for one policy.
+
+    Its ids name the planning group, so that the guards of two arms can share one scene.
+    """
 
     def __init__(self, policy: Policy, arm: Arm) -> None:
-        workspace, anchored = policy.workspace, _anchored_links(arm)
+        workspace, shaped = policy.workspace, [link for link, shapes in arm.urdf.links.items() if shapes]
         self._prefix = f"{ANY_GUARDS}{policy.robot.planning_group}:"
         self._header = Header(frame_id=arm.base_frame)
         self._links = set(arm.frames)
         self._objects: list[Any] = []
         self._exempt: dict[str, set[str]] = {}
+        # A link that cannot leave one of our objects would fail every plan. The envelope is the stricter of the two.
+        unmoved = {link for link in shaped if arm.mount(link).body == 0}
+        turning = {link for link in shaped if turns_on_the_spot(arm, link)}
         for zone in workspace.keep_out:
-            pose = pose_matrix(zone.center_m, zone.xyzw)
-            self._add(f"zone:{zone.name}", _grown(zone, workspace.margin_m), pose, {*zone.exempt_links, *anchored})
+            obstacle = zone_obstacle(zone)
+            exempt = {*zone.exempt_links, *unmoved, *(turning if holds_the_base(arm, obstacle) else ())}
+            self._add(f"zone:{zone.name}", _grown(zone, workspace.margin_m), obstacle.pose, exempt)
         if workspace.floor_z_m is not None:
             depth_m = arm.reach_m + _BEYOND_REACH_M
             slab = SolidPrimitive(type=SolidPrimitive.BOX, dimensions=[2 * depth_m, 2 * depth_m, depth_m])
             top_m = workspace.floor_z_m + workspace.margin_m
-            self._add("floor", slab, pose_matrix((0.0, 0.0, top_m - depth_m / 2)), anchored)
+            level = {link for link in shaped if keeps_its_height(arm, link)}
+            self._add("floor", slab, pose_matrix((0.0, 0.0, top_m - depth_m / 2)), level)
 
     def diff(self, scene: Any) -> Any:
         """Return what puts our objects right in a scene, of which the names and the collision matrix were read."""
@@ -80,16 +90,6 @@ def _grown(zone: Zone, margin_m: float) -> Any:
             return SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=[z_m, x_m / 2])
         case "sphere":
             return SolidPrimitive(type=SolidPrimitive.SPHERE, dimensions=[x_m / 2])
-
-
-def _anchored_links(arm: Arm) -> set[str]:
-    """The links that can at most turn on the spot. An object that touched one would fail every plan."""
-    postures = np.vstack((np.zeros(len(arm.joint_names)), np.eye(len(arm.joint_names))))
-    return {
-        link
-        for link, solids in arm.urdf.links.items()
-        if solids and np.ptp(arm.frame_pose(link, postures)[:, :3, 3], axis=0).max() < 1e-6
-    }
 
 
 def _extended(matrix: Any, exempt: Mapping[str, set[str]], links: Collection[str]) -> Any:
