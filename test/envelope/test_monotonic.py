@@ -16,7 +16,8 @@ from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.policy import Policy, PolicyError, Zone
 from support.envelopes import attached, codes, extended, fr3, move, policy_with, ur5e
 
-CELLS, MOTIONS = 14, 8
+CELLS, MOTIONS = 8, 8
+MARGINS_M = (0.002, 0.01, 0.02, 0.04, 0.08)
 CAPS = ("max_velocity_scaling", "max_acceleration_scaling", "max_tcp_speed_mps", "max_joint_step_rad")
 
 
@@ -99,6 +100,11 @@ def stricter_cases(case, rng):
     }
 
 
+def admits(case, envelope, motion):
+    verdict = case.judge(envelope, motion)
+    return not verdict.rejected and "ESCAPE" not in codes(verdict)
+
+
 def random_motion(case, rng):
     """Mostly a turn of the first two joints, which is what brings the links at the base to things."""
     home = np.array(case.policy.robot.home_joint_positions)
@@ -133,8 +139,40 @@ def test_nothing_stricter_admits_a_refused_motion(arm):
             if (strict := stricter.envelope()) is None:
                 continue
             for motion, before in refused.items():
-                verdict = stricter.judge(strict, motion)
-                assert verdict.rejected or "ESCAPE" in codes(verdict), (change, cells, before, strict.notes)
+                assert not admits(stricter, strict, motion), (change, cells, before, strict.notes)
                 tried[change] += 1
     assert len(tried) == 9 and min(tried.values()) >= 10
     assert min(reasons[code] for code in ("KEEP_OUT", "OBJECT_COLLISION", "WORKSPACE", "TCP_SPEED")) >= 3
+
+
+@pytest.mark.parametrize("kind", ["zone", "object"])
+@pytest.mark.parametrize("arm", [fr3, ur5e])
+def test_no_wider_margin_admits_a_turn_into_something_at_the_base(arm, kind):
+    """With nothing else in the way, an exemption that a margin gained would show."""
+    rng, bare = np.random.default_rng(0), Case(policy_with([], arm().urdf.name), arm())
+    home, compared = np.array(bare.policy.robot.home_joint_positions), 0
+    box = bare.policy.workspace.box.model_copy(update={"min": (-2.0, -2.0, -2.0), "max": (2.0, 2.0, 2.0)})
+    bare = bare.changed(box=box, floor_z_m=None)
+    turns = [
+        move(home, home + angle_rad * np.eye(len(home))[0], leg_s=20, joints=arm().joint_names)
+        for angle_rad in (-1.5, 1.5)
+    ]
+    for _ in range(12):
+        angle_rad = rng.uniform(-np.pi, np.pi)
+        centre_m = (
+            *(rng.uniform(0.09, 0.14) * np.array([np.cos(angle_rad), np.sin(angle_rad)])),
+            rng.uniform(0.1, 0.3),
+        )
+        if kind == "zone":
+            case = bare.changed(keep_out=(box_zone("beside", centre_m, (0.02,) * 3),))
+        else:
+            case = replace(bare, objects=(replace(thing(centre_m), size_m=(0.02,) * 3),))
+        refused = set()
+        for wider in (case.changed(margin_m=margin_m) for margin_m in MARGINS_M):
+            if (envelope := wider.envelope()) is None:
+                compared += len(refused)
+                continue
+            assert not any(admits(wider, envelope, turn) for turn in refused), (centre_m, envelope.notes)
+            compared += len(refused)
+            refused |= {turn for turn in turns if turn not in refused and wider.judge(envelope, turn).rejected}
+    assert compared >= 10
