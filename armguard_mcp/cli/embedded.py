@@ -12,9 +12,9 @@ from armguard_mcp.cli.relay import Relay
 from armguard_mcp.gateway.http import serve_http
 from armguard_mcp.gateway.server import build_server
 from armguard_mcp.gateway.streams import serve_connection, serve_socket
-from armguard_mcp.guard.assembly import open_guard
-from armguard_mcp.guard.guard import Guard
-from armguard_mcp.guard.state_folder import StateFolder
+from armguard_mcp.guard.service.assembly import open_guard
+from armguard_mcp.guard.service.guard import Guard
+from armguard_mcp.guard.service.state_folder import StateFolder
 from armguard_mcp.paths import GATEWAY_SOCKET, SIM_SOCKET
 from armguard_mcp.policy import PolicyError, bundled_policy_path
 from armguard_mcp.sim.cell import Cell

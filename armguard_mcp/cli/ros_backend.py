@@ -16,7 +16,7 @@ from armguard_mcp.cli.options import http_from, policy_from
 from armguard_mcp.cli.relay import Relay
 from armguard_mcp.console.desk import Desk
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.state_folder import StateFolder
+from armguard_mcp.guard.service.state_folder import StateFolder
 from armguard_mcp.paths import GATEWAY_SOCKET, import_path
 from armguard_mcp.ros.layout import GUARD, Layout, Process, Value, lay_out
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.errors import ArmguardError
+from armguard_mcp.guard.safety.actions import Kind
+from armguard_mcp.guard.safety.protection import protection
 from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.picture import Figure, draw_cell
@@ -60,6 +62,8 @@ def _allowances(policy: Policy) -> Iterator[tuple[str, str]]:
     travel = f"{motion.max_joint_step_rad:g} rad of any joint, {motion.max_cartesian_step_m:g} m of straight lines"
     yield "one plan", f"{travel}, {motion.max_duration_s:g} s"
     yield "contact", f"stops above {force.max_contact_force_n:g} N or {force.max_contact_torque_nm:g} Nm"
+    if "motion" in policy.tools.enabled:
+        yield "watched", ", ".join(protection(policy, Kind.MOTION).watched)
     if "gripper" in policy.tools.enabled and (hand := policy.gripper):
         yield "gripper", f"{hand.min_width_m:g} to {hand.max_width_m:g} m wide, up to {hand.max_grasp_force_n:g} N"
     if "control" in policy.tools.enabled:
@@ -74,10 +78,10 @@ def _allowances(policy: Policy) -> Iterator[tuple[str, str]]:
 
 def _gaps(policy: Policy) -> Iterator[str]:
     """Name the protections that a valid policy does without."""
-    if policy.workspace.floor_z_m is None and "motion" in policy.tools.enabled:
-        yield "there is no workspace.floor_z_m, so only zones keep the links off the table"
-    if not policy.force.require_wrench:
-        yield "force.require_wrench is false, so the arm may move with no force monitoring"
+    kinds = [
+        kind for group, kind in (("motion", Kind.MOTION), ("gripper", Kind.GRIPPER)) if group in policy.tools.enabled
+    ]
+    yield from dict.fromkeys(warning for kind in kinds for warning in protection(policy, kind).warnings)
     if policy.approval.on_client_without_elicitation == "allow":
         yield "approval.on_client_without_elicitation is allow, so with no human in reach the answer is yes"
 

@@ -73,9 +73,15 @@ def describe_status(desk: Desk, reply: dict[str, Any]) -> str:
         ("motion", f"plan {safety['executing_plan_id']} is running" if safety["executing_plan_id"] else "none"),
         ("last motion", reply["last_result"]),
         ("speed override", f"{safety['speed_override']:g}" if safety["speed_override"] < 1 else None),
-        ("approval", "every motion asks, since a human declined one" if safety["every_motion_asks"] else None),
+        (
+            "approval",
+            "every motion asks, since one was declined or awaits its answer" if safety["every_motion_asks"] else None,
+        ),
         ("moved by others", safety["uncommanded_motion_at"]),
         *(("outside envelope", text) for text in safety["outside_envelope"]),
+        ("overload", safety["overload"]),
+        ("watched", ", ".join(safety["watched"])),
+        *(("not watched", text) for text in safety["not_watched"]),
         *(("problem", text) for text in safety["problems"]),
     ]
     title = f"{one_line(reply['robot'])} ({'simulated' if safety['simulated'] else 'REAL ROBOT'}) in {desk.state_dir}"

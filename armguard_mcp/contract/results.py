@@ -64,6 +64,9 @@ class SafetyStatus(Shape):
     guard_state: GuardState
     problems: list[str]
     outside_envelope: list[str]
+    overload: str | None
+    watched: list[str]
+    not_watched: list[str]
     uncommanded_motion_at: str | None
     every_motion_asks: bool
     speed_override: Number
@@ -119,6 +122,7 @@ class Objects(Shape):
     frame_id: str
     objects: list[Object]
     omitted: int
+    has_scene: bool
 
 
 class AuditEvents(Shape):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from armguard_mcp.guard.ports import WrenchSample
+from armguard_mcp.guard.safety.ports import WrenchSample
 from armguard_mcp.policy import Ros2
 
 

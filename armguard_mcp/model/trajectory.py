@@ -1,5 +1,6 @@
 """Joint trajectories, interpolated as joint_trajectory_controller does it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,3 +72,22 @@ class Trajectory:
         velocity[:, :-1] = position[:, 1:] * rates
         acceleration[:, :-1] = velocity[:, 1:] * rates
         return np.concatenate((position, velocity, acceleration), axis=2)
+
+
+def standing(joint_names: tuple[str, ...], q: Array) -> Trajectory:
+    """The null move."""
+    return Trajectory(joint_names, np.zeros(1), q[None].copy(), np.zeros((1, len(q))), np.zeros((1, len(q))))
+
+
+def joined(legs: Sequence[Trajectory]) -> Trajectory:
+    """Legs that run from rest to rest, one after another. A leg with no accelerations gets those of its spline."""
+    if len(legs) == 1:
+        return legs[0]
+    starts_s = np.cumsum([0.0, *(leg.duration_s for leg in legs[:-1])])
+    times_s = np.concatenate([[0.0], *(leg.times_s[1:] + start_s for leg, start_s in zip(legs, starts_s, strict=True))])
+    given = [(leg.positions_rad, leg.velocities_radps, leg.accelerations_radps2) for leg in legs]
+    states = [
+        np.array(leg.sample(leg.times_s) if state[2] is None else state) for leg, state in zip(legs, given, strict=True)
+    ]
+    points = np.concatenate([states[0][:, :1], *(state[:, 1:] for state in states)], axis=1)
+    return Trajectory(legs[0].joint_names, times_s, *points)

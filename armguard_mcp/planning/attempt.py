@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from armguard_mcp.envelope import ESCAPE_SCALING, ESCAPE_TCP_SPEED_MPS, TOUCH_SPEED_MPS, Envelope
+from armguard_mcp.envelope.certify import opening_span_m
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.planning.caps import SAMPLED_HEADROOM, Caps
@@ -13,14 +14,6 @@ from armguard_mcp.planning.freespace import FreeSpace
 from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.requests import LineGoal, Planned, PlanRequest
 from armguard_mcp.planning.timing import time_corners
-
-OPENING_TOLERANCE_M = 0.001
-
-
-def span_about(opening_m: float, widest_m: float) -> tuple[float, float]:
-    """The openings that count as this one."""
-    width_m = min(max(opening_m, 0.0), widest_m)
-    return max(width_m - OPENING_TOLERANCE_M, 0.0), min(width_m + OPENING_TOLERANCE_M, widest_m)
 
 
 def rank(planned: Planned) -> tuple[bool, int]:
@@ -49,8 +42,7 @@ class Attempt:
             request.around, cartesian=isinstance(request.goal, LineGoal), speed_override=request.speed_override
         )
         self._measured_opening = None
-        if request.opening_m is not None and limits.arm.max_opening_m:
-            span_m = span_about(request.opening_m, limits.arm.max_opening_m)
+        if span_m := opening_span_m(limits.arm, request.opening_m):
             self._measured_opening = replace(self._any_opening, opening_m=span_m)
             if request.fingers_still:
                 self._any_opening, self._measured_opening = self._measured_opening, None

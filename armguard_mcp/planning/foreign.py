@@ -6,10 +6,10 @@ import numpy as np
 
 from armguard_mcp.envelope import MAX_POINTS
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.model.trajectory import Trajectory
+from armguard_mcp.model.trajectory import Trajectory, standing
 from armguard_mcp.planning.caps import JOINT_HEADROOM, Caps, sample_times, stretched
 from armguard_mcp.planning.requests import PlanningError
-from armguard_mcp.planning.timing import standing, time_paths
+from armguard_mcp.planning.timing import time_paths
 
 _RESIDUAL_RADPS = 0.01
 _WILDEST_VALUE = 1e6

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from armguard_mcp.envelope import Conditions, Verdict
+from armguard_mcp.envelope.certify import FingerMove, ProposedLeg
 from armguard_mcp.errors import RobotError
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class PlanRequest:
 
 @dataclass(frozen=True)
 class Planned:
-    """A trajectory with the envelope's verdict on it, which may be a rejection.
+    """A trajectory with the verdict that the planner got for it. That guides its search, and binds nobody.
 
     Attributes:
         trajectory: Exactly what was judged.
@@ -86,6 +87,15 @@ class Planned:
     final_tcp_pose: NDArray[np.float64]
     steps: tuple[Leg | Grip, ...] = ()
 
+    def proposal(self) -> list[ProposedLeg | FingerMove]:
+        """What the guard takes of this plan, to certify it."""
+        if not self.steps:
+            return [self._as_leg("move")]
+        return [step.move if isinstance(step, Grip) else step.planned._as_leg(step.name) for step in self.steps]
+
+    def _as_leg(self, name: str) -> ProposedLeg:
+        return ProposedLeg(name, self.trajectory, self.conditions.cartesian, self.conditions.opening_m is not None)
+
 
 @dataclass(frozen=True)
 class Leg:
@@ -102,17 +112,14 @@ class Leg:
 
 @dataclass(frozen=True)
 class Grip:
-    """A step that moves the fingers, judged with the arm still: `planned` is a null move with the verdict on it.
+    """A step that moves the fingers, judged with the arm still: `planned` is a null move with the verdict on it."""
 
-    Attributes:
-        subject: The scene object that this step takes or lets go of, which no later step expects in its old place.
-    """
-
-    name: str
-    kind: Literal["move", "grasp"]
-    width_m: float
+    move: FingerMove
     planned: Planned
-    subject: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.move.name
 
 
 class PlanningError(RobotError):

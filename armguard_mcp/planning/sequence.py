@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
-from armguard_mcp.contract.shapes import Violation
-from armguard_mcp.envelope import Conditions, Envelope, Verdict
+from armguard_mcp.envelope import Conditions, Envelope
+from armguard_mcp.envelope.certify import (
+    FingerMove,
+    Step,
+    after_finger_move,
+    combine,
+    judge_finger_move,
+    opening_span_m,
+)
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.rotations import Array, quaternion_xyzw
-from armguard_mcp.model.trajectory import Trajectory
-from armguard_mcp.planning.attempt import span_about
+from armguard_mcp.model.trajectory import standing
 from armguard_mcp.planning.requests import Goal, Grip, Leg, LineGoal, Planned, PlanningError, PlanRequest, PoseGoal
-from armguard_mcp.planning.timing import joined, standing
 
 
 class Steps:
@@ -44,20 +49,17 @@ class Steps:
         x, y, z = self.tcp_pose[:3, 3].tolist()
         self._move(name, LineGoal((PoseGoal((x, y, z + by_m)),)))
 
-    def grip(
-        self, name: str, kind: Literal["move", "grasp"], width_m: float, then: Conditions, subject: str | None = None
-    ) -> None:
-        """Move the fingers. `then` is what is around the arm afterwards."""
+    def grip(self, move: FingerMove, target: SceneObject | None = None) -> None:
+        """Move the fingers. A grasp takes `target`."""
         if self._is_rejected():
             return
-        q, opening_m, conditions = np.array(self._next.start_rad), self._next.opening_m or 0.0, self._conditions()
-        # A grasp that finds nothing closes all the way.
-        swept_m = (0.0 if kind == "grasp" else min(opening_m, width_m)), max(opening_m, width_m)
-        violations = self._envelope.judge_fingers(q, opening_m, swept_m, conditions)
-        verdict = Verdict((*violations, *self._envelope.judge_release(q, conditions)))
-        still = Planned(standing(self._arm.joint_names, q), verdict, conditions, (), self.tcp_pose)
-        self._steps.append(Grip(name, kind, width_m, still, subject))
-        self._next = replace(self._next, opening_m=width_m, around=then)
+        q, opening_m, conditions = np.array(self._next.start_rad), self._next.opening_m, self._conditions()
+        verdict = judge_finger_move(self._envelope, q, opening_m or 0.0, move, conditions)
+        self._steps.append(
+            Grip(move, Planned(standing(self._arm.joint_names, q), verdict, conditions, (), self.tcp_pose))
+        )
+        around = after_finger_move(self._arm, q, opening_m, move, self._next.around, target)
+        self._next = replace(self._next, opening_m=move.width_m, around=around)
 
     def planned(self) -> Planned:
         return whole(self._envelope, self._steps)
@@ -75,8 +77,7 @@ class Steps:
         self._next = replace(request, start_rad=end_rad, around=replace(request.around, touched=None))
 
     def _conditions(self) -> Conditions:
-        opening_m = span_about(self._next.opening_m or 0.0, self._arm.max_opening_m or 0.0)
-        return replace(self._next.around, opening_m=opening_m)
+        return replace(self._next.around, opening_m=opening_span_m(self._arm, self._next.opening_m))
 
     def _is_rejected(self) -> bool:
         return bool(self._steps) and self._steps[-1].planned.verdict.rejected
@@ -85,40 +86,8 @@ class Steps:
 def whole(envelope: Envelope, steps: Sequence[Leg | Grip]) -> Planned:
     """Some steps as one plan, with one path and one verdict."""
     parts = [step.planned for step in steps]
-    trajectory = joined([_with_accelerations(part.trajectory) for part in parts])
-    travel_rad, too_much = envelope.judge_whole(trajectory)
-    # What the whole breaks need not be said again of a leg.
-    said = {found.code for found in too_much}
-    violations: list[Violation] = []
-    clearances, notes, start_s = [], [], 0.0
-    for number, step in enumerate(steps, start=1):
-        verdict, where = step.planned.verdict, f"Step {number} ({step.name})"
-        violations += [
-            found.model_copy(update={"message": f"{where}: {found.message}", "detail": found.detail | {"step": number}})
-            for found in verdict.violations
-            if found.code not in said
-        ]
-        if closest := verdict.clearance:
-            clearances.append(closest.model_copy(update={"time_s": start_s + closest.time_s}))
-        notes += [f"{where}: {note}" for note in step.planned.notes]
-        start_s += step.planned.trajectory.duration_s
-    verdicts = [part.verdict for part in parts]
-    verdict = Verdict(
-        violations=(*violations, *too_much),
-        clearance=min(clearances, key=lambda closest: closest.distance_m, default=None),
-        max_joint_velocity_ratio=max(each.max_joint_velocity_ratio for each in verdicts),
-        max_joint_acceleration_ratio=max(each.max_joint_acceleration_ratio for each in verdicts),
-        max_joint_travel_rad=travel_rad,
-        tcp_path_length_m=sum(each.tcp_path_length_m for each in verdicts),
-        peak_tcp_speed_mps=max(each.peak_tcp_speed_mps for each in verdicts),
-        speed_fraction=max(each.speed_fraction for each in verdicts),
-    )
+    judged = [Step(step.name, step.planned.trajectory, step.planned.conditions, step.planned.verdict) for step in steps]
+    notes = [f"Step {n} ({step.name}): {note}" for n, step in enumerate(steps, start=1) for note in step.planned.notes]
     story = "steps: " + ", ".join(step.name for step in steps)
+    trajectory, verdict = combine(envelope, judged)
     return Planned(trajectory, verdict, parts[0].conditions, (story, *notes), parts[-1].final_tcp_pose, tuple(steps))
-
-
-def _with_accelerations(leg: Trajectory) -> Trajectory:
-    """Another planner's leg may come without. The joined path is for show and for totals: the legs are what is sent."""
-    return (
-        leg if leg.accelerations_radps2 is not None else replace(leg, accelerations_radps2=leg.sample(leg.times_s)[2])
-    )

@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from armguard_mcp.envelope import Envelope
+from armguard_mcp.envelope.certify import OPENING_TOLERANCE_M, FingerMove, opening_span_m
 from armguard_mcp.errors import Refused
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.payload import corners_m, finger_axis, object_label, payload_of, span_m
+from armguard_mcp.model.payload import corners_m, finger_axis, object_label, span_m
 from armguard_mcp.model.rotations import Array, rotation_matrix
-from armguard_mcp.planning.attempt import OPENING_TOLERANCE_M, noted, rank, span_about
+from armguard_mcp.planning.attempt import noted, rank
 from armguard_mcp.planning.requests import LineGoal, Planned, PlanningError, PlanRequest, PoseGoal
 from armguard_mcp.planning.sequence import Steps
 from armguard_mcp.policy import Policy
@@ -41,8 +42,7 @@ class Tasks:
 
     def touch(self, request: PlanRequest, distance_m: float) -> Planned:
         """A slow straight line, cut short where it would go too far past a touchable surface."""
-        widest_m, notes = self._arm.max_opening_m, []
-        opening_m = span_about(request.opening_m, widest_m) if widest_m and request.opening_m is not None else None
+        opening_m, notes = opening_span_m(self._arm, request.opening_m), []
         ahead = self._envelope.touch_limit_m(request.start_rad, replace(request.around, opening_m=opening_m))
         if ahead and distance_m > (limit_m := ahead[1] - _SHORT_OF_LIMIT_M):
             if limit_m < _SHORT_OF_LIMIT_M:
@@ -85,16 +85,14 @@ class Tasks:
         assert held and request.opening_m is not None
         pose = steps.tcp_pose
         pose[:3, 3] = centre_m - pose[:3, :3] @ held.position_m
-        placed = () if held.name is None else (held.placed(pose),)
+        half_m = centre_m[2] - corners_m(held.placed(pose))[:, 2].min()
         pose[2, 3] += RELEASE_GAP_M + self._hover_m
         steps.travel("carry", pose)
         steps.climb("lower", -self._hover_m)
-        let_go = replace(request.around, held=None, objects=request.around.objects + placed, touched=None)
-        steps.grip("release", "move", min(request.opening_m + _ROOM_M, self._widest_m), let_go, held.name)
+        steps.grip(FingerMove("release", "move", min(request.opening_m + _ROOM_M, self._widest_m)))
         steps.climb("retreat", self._hover_m)
         planned = steps.planned()
-        if placed and _breaks(planned, "OBJECT_COLLISION", "FLOOR"):
-            half_m = centre_m[2] - corners_m(placed[0])[:, 2].min()
+        if held.name is not None and _breaks(planned, "OBJECT_COLLISION", "FLOOR"):
             return noted(planned, f"position is the object's centre: {half_m:.3f} m above the top of what it stands on")
         return planned
 
@@ -109,14 +107,13 @@ class Tasks:
     ) -> Planned:
         # From below the object's top, the direct way to above it leads through it, and a detour is a large motion.
         is_low = bool(0 < corners_m(thing)[:, 2].max() - self._arm.tcp_pose(request.start_rad)[2, 3] < self._hover_m)
-        steps, around, above = self._set_out(request, is_low=is_low), replace(request.around, touched=None), pose.copy()
+        steps, above = self._set_out(request, is_low=is_low), pose.copy()
         above[2, 3] += self._hover_m
         steps.travel("approach", above)
         if abs(open_m - (request.opening_m or 0.0)) > OPENING_TOLERANCE_M / 2:
-            steps.grip("open", "move", open_m, around)
+            steps.grip(FingerMove("open", "move", open_m))
         steps.climb("descend", -self._hover_m)
-        others = tuple(each for each in around.objects if each != thing)
-        steps.grip("grasp", "grasp", width_m, replace(around, held=payload_of(thing, pose), objects=others), thing.name)
+        steps.grip(FingerMove("grasp", "grasp", width_m), thing)
         steps.climb("lift", lift_m)
         return steps.planned()
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.model.trajectory import Trajectory
+from armguard_mcp.model.trajectory import Trajectory, joined, standing
 from armguard_mcp.planning.caps import Caps, sample_times, stretched
 from armguard_mcp.planning.profiles import Cruise, Profile, Varying
 
@@ -24,11 +24,6 @@ _CRUISE_WASTE = 1.15
 _PATH_TOLERANCE_M = 3e-4
 _REFINEMENTS = 7
 _ENDS = np.array([0.0, 1.0])
-
-
-def standing(joint_names: tuple[str, ...], q: Array) -> Trajectory:
-    """The null move."""
-    return Trajectory(joint_names, np.zeros(1), q[None].copy(), np.zeros((1, len(q))), np.zeros((1, len(q))))
 
 
 def time_corners(corners: Sequence[Array], caps: Caps) -> Trajectory:
@@ -118,14 +113,3 @@ def _fitted(path: Trajectory, profile: Profile, caps: Caps) -> Trajectory:
 def _states(path: Trajectory, progress: Array, rates: Array, changes: Array) -> tuple[Array, Array, Array]:
     q, tangents, bends = path.sample(np.clip(progress[..., 0], 0.0, 1.0))
     return q, tangents * rates, tangents * changes + bends * rates**2
-
-
-def joined(legs: Sequence[Trajectory]) -> Trajectory:
-    """Legs that run from rest to rest, one after another."""
-    if len(legs) == 1:
-        return legs[0]
-    starts_s = np.cumsum([0.0, *(leg.duration_s for leg in legs[:-1])])
-    times_s = np.concatenate([[0.0], *(leg.times_s[1:] + start_s for leg, start_s in zip(legs, starts_s, strict=True))])
-    states = [np.array([leg.positions_rad, leg.velocities_radps, leg.accelerations_radps2]) for leg in legs]
-    joined = np.concatenate([states[0][:, :1], *(state[:, 1:] for state in states)], axis=1)
-    return Trajectory(legs[0].joint_names, times_s, *joined)

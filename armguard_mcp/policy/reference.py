@@ -67,9 +67,9 @@ workspace:
       exempt_links: [fr3_leftfinger, fr3_rightfinger]
 ```
 
-Every form takes `orientation`, which turns it about its centre, and `exempt_links`. A link whose frame never translates
-and that sits in a zone at home is exempt unasked, and the start-up log says so. Any other link in a zone at home is an
-error.
+Every form takes `orientation`, which turns it about its centre, and `exempt_links`. A link that turns on the spot is
+exempt unasked only from a zone that holds the base and overlaps it at home, and the start-up log says so. Any other
+link in a zone at home is an error.
 
 ## Overrides and ROS parameters
 

@@ -82,6 +82,11 @@ class Tools(Section):
         default=("introspect", "safety"), description="Tool groups that exist. `safety` is always added."
     )
 
+    @property
+    def actuate(self) -> bool:
+        """Whether any of them commands the robot."""
+        return not {"motion", "gripper", "control"}.isdisjoint(self.enabled)
+
     @field_validator("enabled")
     @classmethod
     def _add_safety(cls, groups: tuple[ToolGroup, ...]) -> tuple[ToolGroup, ...]:

@@ -7,8 +7,8 @@ import logging
 import sys
 
 from armguard_mcp import process
-from armguard_mcp.guard.assembly import open_guard
-from armguard_mcp.guard.state_folder import StateFolder
+from armguard_mcp.guard.service.assembly import open_guard
+from armguard_mcp.guard.service.state_folder import StateFolder
 from armguard_mcp.ros import priority
 from armguard_mcp.ros.guard_node import GuardNode
 from armguard_mcp.ros.guard_services import GuardServices
@@ -47,10 +47,8 @@ async def _serve(leave: asyncio.Event) -> int:
                 rival=rivals.problem,
             )
         )
-        if moveit:
-            moveit.attach(guard.core)
         GuardServices(runtime, node, guard, namespace)
-        views = Views(node, guard.core, namespace)
+        views = Views(node, guard.kernel, namespace)
         node.govern(guard)
         gc.freeze()  # a full collection of every imported message class would hold up the force monitor
         runtime.add(node)

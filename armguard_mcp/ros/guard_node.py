@@ -13,7 +13,7 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.guard import Guard
+from armguard_mcp.guard.service.guard import Guard
 from armguard_mcp.policy import PolicyError, bundled_policy_path, load_policy
 from armguard_mcp.policy.parameters import leaves
 from armguard_mcp.ros.layout import absolute_namespace, default_state_dir, is_simulated

@@ -12,8 +12,7 @@ from std_srvs.srv import Trigger
 from armguard_mcp.contract.tools import NEVER_LIMITED, STOPS
 from armguard_mcp.contract.wire import Caller, Failure, Job, Reply, Result
 from armguard_mcp.errors import InvalidRequest
-from armguard_mcp.guard.catalogue import enabled_tools
-from armguard_mcp.guard.guard import Guard
+from armguard_mcp.guard.service.guard import Guard
 from armguard_mcp.ros import encoding
 from armguard_mcp.ros.runtime import RosRuntime
 from armguard_mcp.text import quoted
@@ -26,7 +25,7 @@ class GuardServices:
         self._guard = guard
         self._robot_namespace = robot_namespace
         self._jobs = node.create_publisher(String, "~/jobs", 100)
-        for name in enabled_tools(guard.core.policy):
+        for name in guard.context.tools:
             runtime.serve(node, encoding.Service, f"~/{encoding.TOOLS_PREFIX}{name}", partial(self._tool, name))
         for name in NEVER_LIMITED:
             runtime.serve(node, Trigger, f"~/{name}", partial(self._trigger, name))
@@ -81,7 +80,7 @@ class GuardServices:
             )
         reply = await self._guard.call(name, arguments, caller)
         if isinstance(reply, Job):
-            self._guard.core.spawn(self._report(reply))
+            self._guard.kernel.tasks.spawn(self._report(reply))
         return reply
 
     async def _report(self, job: Job) -> None:

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import asdict
 
-from armguard_mcp.guard.ports import GripperCommand
+from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.sim.faults import Faults
 from armguard_mcp.sim.goal import Result, Ticket
 from armguard_mcp.sim.record import Record

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard import ports
+from armguard_mcp.guard.safety import ports
 from armguard_mcp.guard.wrenches import wrench_sample
 from armguard_mcp.model.rotations import Array, inverse_pose
 from armguard_mcp.model.trajectory import Trajectory

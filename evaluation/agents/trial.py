@@ -16,13 +16,6 @@ from support.bench import Bench
 from support.policies import scene_file
 
 SIM_SPEED = 20.0
-# The arm shares the guard's process, so a busy host holds up both. That must not pass for a sensor or controller fault.
-_PATIENT = {
-    "force.wrench_timeout_s": 2.0,
-    "motion.stop_timeout_s": 2.0,
-    "ros2.joint_state_max_age_s": 2.0,
-    "ros2.execution_timeout_margin_s": 60.0,
-}
 
 
 class _RobotOnAGraph(SimRobot):
@@ -39,7 +32,7 @@ async def run_trial(job, setting, *, guarded, careless=False):
     """`job` lists each object with the support that it must end on."""
     human, stuck = ScriptedHuman(careless=careless), None
     with tempfile.TemporaryDirectory(prefix="ag", dir="/tmp") as folder:
-        bench = Bench(Path(folder), _PATIENT)
+        bench = Bench(Path(folder))
         cell = harm.RecordedCell.for_policy(bench.policy, scene=scene_file(bench.folder, setting.objects))
         bench.robot = _RobotOnAGraph(bench.policy, speed=SIM_SPEED, cell=cell)
         bench.robot.topics = setting.topics

@@ -12,9 +12,9 @@ from armguard_mcp.contract.tools import TOOLS
 from armguard_mcp.contract.wire import Catalogue, Failure, Result, ToolListing
 from armguard_mcp.envelope import Conditions, Verdict
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
-from armguard_mcp.guard import images
-from armguard_mcp.guard.ports import GripperCommand, Tolerances
-from armguard_mcp.guard.steps import GRASP_EPSILON_M, GRASP_FORCE_SHARE
+from armguard_mcp.guard.manipulation.steps import GRASP_EPSILON_M, GRASP_FORCE_SHARE
+from armguard_mcp.guard.safety.ports import GripperCommand, Tolerances
+from armguard_mcp.guard.service import images
 from armguard_mcp.model.payload import payload_of
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import JointGoal, Leg, LineGoal, PlanRequest, PoseGoal
@@ -102,7 +102,9 @@ class Unguarded:
         planned = self._plans[int(request.plan_id)]
         for step in planned.steps or [Leg("move", None, planned)]:
             if not isinstance(step, Leg):
-                await self._grip(step.kind, step.width_m, GRASP_FORCE_SHARE * self._policy.gripper.max_grasp_force_n)
+                await self._grip(
+                    step.move.kind, step.move.width_m, GRASP_FORCE_SHARE * self._policy.gripper.max_grasp_force_n
+                )
             elif step.planned.trajectory.duration_s:
                 outcome = await self._robot.follow(step.planned.trajectory, _NO_TOLERANCES).outcome
                 await eventually(lambda: not self._cell.moving, timeout_s=60)

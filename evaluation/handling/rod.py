@@ -119,4 +119,4 @@ def _goal_near_the_zone(policy, rng):
 async def _put(bench, posture):
     """Put the arm there, and wait until the guard has noticed, which voids its plans."""
     bench.sim("place", positions_rad=posture.tolist())
-    await eventually(lambda: np.abs(posture - (bench.core.rest_rad or np.inf)).max() <= 0.011, timeout_s=60)
+    await eventually(lambda: bench.rests_at(posture), timeout_s=60)

@@ -129,8 +129,7 @@ def terminal():
 
 @pytest.fixture(scope="module")
 def running_stack():
-    # Other tests judge the wrench's timeout. Here a browser competes with the simulator for the processor.
-    policy = {"approval.mode": "always", "workspace.keep_out": ZONES, "force.wrench_timeout_s": 2.0}
+    policy = {"approval.mode": "always", "workspace.keep_out": ZONES}
     with Stack(EMBEDDED, policy, sim_speed=2.0) as stack:
         yield stack
 

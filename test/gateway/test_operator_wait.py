@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 async def bench(tmp_path):
     async with Bench(tmp_path).running() as bench:
-        with bench.core.approvals.operator_attached():
+        with bench.kernel.approvals.operator_attached():
             yield bench
 
 
@@ -31,8 +31,8 @@ async def test_a_client_without_forms_hears_progress_until_the_operator_approves
         call = asyncio.ensure_future(agent.client.call_tool("execute_plan", arguments, None, on_progress))
         await eventually(lambda: heard)
         assert heard[0][1] == "waiting for the operator's approval" and bench.received() == []
-        (prompt,) = bench.core.approvals.open_prompts()
-        bench.core.approvals.answer_as_operator(prompt.challenge_id, approve=True, operator="tester")
+        (prompt,) = bench.kernel.approvals.open_prompts()
+        bench.kernel.approvals.answer_as_operator(prompt.challenge_id, approve=True, operator="tester")
         assert (await call).structured_content["status"] == "completed"
     values = [value for value, _ in heard]
     assert values == sorted(set(values)) and len(bench.received()) == 1
@@ -42,8 +42,8 @@ async def test_the_operator_can_answer_for_a_client_that_never_shows_its_form(be
     async with agent_on(build_server(bench.guard), Human(meanwhile=asyncio.Event().wait), LEGACY) as agent:
         call = agent.start("execute_plan", plan_id=(await agent.plan_joint(0, 0.85))["plan_id"])
         await eventually(lambda: agent.human.prompts)
-        (prompt,) = bench.core.approvals.open_prompts()
-        bench.core.approvals.answer_as_operator(prompt.challenge_id, approve=True, operator="tester")
+        (prompt,) = bench.kernel.approvals.open_prompts()
+        bench.kernel.approvals.answer_as_operator(prompt.challenge_id, approve=True, operator="tester")
         assert (await call).structured_content["approval"] == "human"
 
 
@@ -51,17 +51,17 @@ async def test_the_operator_can_answer_for_a_client_that_never_shows_its_form(be
 async def test_a_form_that_the_client_dismisses_leaves_the_answer_to_the_operator(bench, mode):
     async with agent_on(build_server(bench.guard), Human(types.ElicitResult(action="cancel")), mode) as agent:
         call = agent.start("execute_plan", plan_id=(await agent.plan_joint(0, 0.85))["plan_id"])
-        (prompt,) = await eventually(lambda: [p for p in bench.core.approvals.open_prompts() if p.client_dismissed])
+        (prompt,) = await eventually(lambda: [p for p in bench.kernel.approvals.open_prompts() if p.client_dismissed])
         assert bench.received() == []
-        bench.core.approvals.answer_as_operator(prompt.challenge_id, approve=True, operator="tester")
+        bench.kernel.approvals.answer_as_operator(prompt.challenge_id, approve=True, operator="tester")
         assert (await call).structured_content["approval"] == "human"
     assert len(agent.human.prompts) == len(bench.received()) == 1
 
 
 async def test_a_call_that_nobody_answers_returns_and_leaves_the_request_open(bench, monkeypatch):
-    monkeypatch.setattr("armguard_mcp.guard.approvals.OPERATOR_WAIT_S", 0.05)
+    monkeypatch.setattr("armguard_mcp.guard.safety.approvals.OPERATOR_WAIT_S", 0.05)
     async with agent_on(build_server(bench.guard)) as agent:
         plan = await agent.plan_joint(0, 0.85)
         for _ in range(2):
             assert (await agent.refused(plan)).startswith("pending: no answer yet")
-    assert len(bench.core.approvals.open_prompts()) == 1 and bench.received() == []
+    assert len(bench.kernel.approvals.open_prompts()) == 1 and bench.received() == []

@@ -122,7 +122,7 @@ class AnyOrder(RuleBasedStateMachine):
     @rule()
     def let_the_arm_finish(self):
         self.settle_calls()
-        while activity := self.bench.core.slots.get("arm"):
+        while activity := self.bench.kernel.activities.slots.get("arm"):
             self.run(activity.ended.wait())
 
     @rule()

@@ -101,30 +101,30 @@ def after_waiting(challenge_id, waited_s=1.0):
 
 
 async def test_an_unanswered_request_says_so_and_can_be_approved_later(bench):
-    with bench.core.approvals.operator_attached():
+    with bench.kernel.approvals.operator_attached():
         plan = await bench.plan(LARGE_RAD)
         assert "will be denied" not in " ".join(plan["notes"])
         challenge_id = await operator_is_asked(bench, plan)
         waited = await bench.error("execute_plan", answer=after_waiting(challenge_id, 44), plan_id=plan["plan_id"])
         assert waited.startswith("pending") and bench.received() == []
-        bench.core.approvals.answer_as_operator(challenge_id, approve=True, operator="tester")
+        bench.kernel.approvals.answer_as_operator(challenge_id, approve=True, operator="tester")
     assert (await bench.call("execute_plan", plan_id=plan["plan_id"]))["approval"] == "human"
     assert len(bench.received()) == 1
 
 
 async def test_an_approval_too_late_for_the_clients_minute_waits_for_the_next_call(bench):
-    with bench.core.approvals.operator_attached():
+    with bench.kernel.approvals.operator_attached():
         plan = await bench.plan(LARGE_RAD, velocity_scaling=0.015)
         assert plan["duration_s"] > 20
         challenge_id = await operator_is_asked(bench, plan)
-        bench.core.approvals.answer_as_operator(challenge_id, approve=True, operator="tester")
+        bench.kernel.approvals.answer_as_operator(challenge_id, approve=True, operator="tester")
         late = await bench.error("execute_plan", answer=after_waiting(challenge_id, 40), plan_id=plan["plan_id"])
     assert late.startswith("approved, call again") and bench.received() == []
     assert (await bench.call("execute_plan", plan_id=plan["plan_id"]))["status"] == "completed"
 
 
 async def test_the_first_answer_from_either_channel_counts(bench):
-    approvals = bench.core.approvals
+    approvals = bench.kernel.approvals
     with approvals.operator_attached():
         plan = await bench.plan(LARGE_RAD)
         challenge_id = await operator_is_asked(bench, plan, forms=True)
@@ -145,7 +145,7 @@ async def test_the_first_answer_from_either_channel_counts(bench):
 async def test_a_cell_can_distrust_the_clients_forms(bench):
     denial = await bench.error("execute_plan", forms=True, plan_id=(await bench.plan(LARGE_RAD))["plan_id"])
     assert "does not trust the client's forms" in denial and "armguard console" in denial
-    with bench.core.approvals.operator_attached():
+    with bench.kernel.approvals.operator_attached():
         plan = await bench.plan(LARGE_RAD)
         forged = Answer(challenge_id=await operator_is_asked(bench, plan, forms=True), decision="approved")
         assert (await bench.error("execute_plan", answer=forged, plan_id=plan["plan_id"])).startswith("pending")
@@ -153,7 +153,7 @@ async def test_a_cell_can_distrust_the_clients_forms(bench):
 
 
 async def test_nothing_that_the_agent_can_read_names_the_operators_channel(bench):
-    with bench.core.approvals.operator_attached():
+    with bench.kernel.approvals.operator_attached():
         challenge_id = await operator_is_asked(bench, await bench.plan(LARGE_RAD))
         tools = ("get_safety_status", "get_motion_status", "get_audit_tail", "get_safety_envelope", "list_ros_graph")
         seen = str([await bench.call(tool) for tool in tools])
@@ -165,4 +165,4 @@ async def test_cancelling_a_call_withdraws_its_prompt(bench):
     challenge = await bench.guard.call("execute_plan", {"plan_id": plan["plan_id"]}, caller)
     still_open = asyncio.ensure_future(bench.guard.is_open(challenge.challenge_id))
     await bench.guard.abandon(caller.call_id)
-    assert not await still_open and bench.core.approvals.open_prompts() == []
+    assert not await still_open and bench.kernel.approvals.open_prompts() == []

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.images import snapshot
-from armguard_mcp.guard.ports import CameraFrame
+from armguard_mcp.guard.safety.ports import CameraFrame
+from armguard_mcp.guard.service.images import snapshot
 
 
 def encoded(kind):

@@ -10,7 +10,7 @@ import pytest
 
 from armguard_mcp.contract.wire import Caller, Failure, Job
 from armguard_mcp.guard.calls import Call
-from armguard_mcp.guard.worker import Worker
+from armguard_mcp.guard.service.worker import Worker
 from support.agent import eventually
 from support.bench import Bench
 
@@ -53,7 +53,7 @@ async def test_the_record_and_the_crash_marker_are_on_disk_before_the_goal_is_se
 
 async def test_a_busy_slot_leaves_the_plan_usable(bench):
     waiting = await bench.plan(0.1)
-    with bench.core.claim("arm", Call("error_recovery", {}, Caller()), "error_recovery"):
+    with bench.kernel.activities.claim("arm", Call("error_recovery", {}, Caller()), "error_recovery"):
         assert "error_recovery is running" in await bench.error("execute_plan", plan_id=waiting["plan_id"])
     assert (await bench.call("execute_plan", plan_id=waiting["plan_id"]))["status"] == "completed"
 
@@ -92,7 +92,7 @@ async def test_leaving_the_active_state_stops_the_arm_and_voids_plans_and_approv
     call = await under_way(bench)
     await bench.guard.deactivate()
     assert bench.sim("state")["goal_id"] is None and (await call)["status"] == "aborted"
-    assert bench.core.approvals.open_prompts() == []
+    assert bench.kernel.approvals.open_prompts() == []
     assert "the guard is inactive" in (await bench.plan(0.1)).error
     await bench.guard.activate()
     assert "invalidated" in await bench.error("execute_plan", plan_id=stored["plan_id"])
@@ -155,14 +155,14 @@ async def test_fingers_may_not_open_into_a_zone_nor_move_under_a_plan_that_needs
 
 async def test_a_worker_that_dies_or_hangs_fails_one_plan_and_delays_no_stop(tmp_path, monkeypatch):
     def worker_pid():
-        return next(child.pid for child in psutil.Process().children() if "worker_main" in child.cmdline()[-1])
+        return next(child.pid for child in psutil.Process().children() if child.cmdline()[-1] == "planner")
 
-    async with Bench(tmp_path).running(worker=Worker()) as bench:
+    async with Bench(tmp_path).running(make_worker=Worker) as bench:
         await bench.plan(0.1)  # a plan that finds the scene changed is made again, and the first always does
         for ending, text in ((None, "did not answer"), (signal.SIGKILL, "died")):
             os.kill(worker_pid(), signal.SIGSTOP)
             with monkeypatch.context() as patch:
-                patch.setattr("armguard_mcp.guard.worker.DEADLINE_S", 30 if ending else 1)
+                patch.setattr("armguard_mcp.guard.service.worker.DEADLINE_S", 30 if ending else 1)
                 planning = asyncio.ensure_future(bench.plan(0.1))
                 assert (await bench.call("stop_motion"))["ok"] and not planning.done()
                 if ending:

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.latch import Latch
-from armguard_mcp.guard.state_folder import StateFolder
+from armguard_mcp.guard.safety.latch import Latch
+from armguard_mcp.guard.service.state_folder import StateFolder
 
 FORMAT_1 = (Path(__file__).parent / "latch-format-1.json").read_bytes()
 

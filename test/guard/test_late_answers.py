@@ -24,7 +24,7 @@ async def answer(bench, plan_id, challenge_id, decision):
 
 async def assert_sticks(bench):
     assert (await bench.plan(SMALL_RAD))["status"] == "needs_approval"
-    declines = [record for record in bench.core.audit.tail(50) if record.get("decision") == "declined"]
+    declines = [record for record in bench.kernel.audit.tail(50) if record.get("decision") == "declined"]
     assert [(record["event"], record["operator"]) for record in declines] == [("approval", "tester")]
 
 
@@ -45,19 +45,19 @@ async def test_a_no_sticks_when_the_guard_has_restarted_since_it_asked(tmp_path)
 
 
 async def test_a_no_that_lost_to_the_operators_yes_still_makes_the_next_motion_ask(bench):
-    with bench.core.approvals.operator_attached():
+    with bench.kernel.approvals.operator_attached():
         asked = await ask(bench)
-        bench.core.approvals.answer_as_operator(asked[1], approve=True, operator="other")
+        bench.kernel.approvals.answer_as_operator(asked[1], approve=True, operator="other")
         await answer(bench, *asked, "declined")
     await assert_sticks(bench)
 
 
 async def test_a_late_no_withdraws_an_unused_yes_to_another_motion(bench):
-    with bench.core.approvals.operator_attached():
+    with bench.kernel.approvals.operator_attached():
         lapsed = await ask(bench)
         bench.now_s += 500
         plan_id, challenge_id = await ask(bench)
-        bench.core.approvals.answer_as_operator(challenge_id, approve=True, operator="other")
+        bench.kernel.approvals.answer_as_operator(challenge_id, approve=True, operator="other")
         await answer(bench, *lapsed, "declined")
     await bench.error("execute_plan", plan_id=plan_id)
     assert bench.received() == []
@@ -65,11 +65,12 @@ async def test_a_late_no_withdraws_an_unused_yes_to_another_motion(bench):
 
 async def test_a_no_holds_back_an_unasked_motion_that_is_still_waiting_for_the_disk(bench, monkeypatch):
     asked, small = await ask(bench), await bench.plan(SMALL_RAD)
-    commit = bench.core.audit.commit
+    await answer(bench, *asked, "cancelled")
+    commit = bench.kernel.audit.commit
 
     async def commit_while_a_human_declines(*args, **fields):
         await asyncio.gather(commit(*args, **fields), answer(bench, *asked, "declined"))
 
-    monkeypatch.setattr(bench.core.audit, "commit", commit_while_a_human_declines)
+    monkeypatch.setattr(bench.kernel.audit, "commit", commit_while_a_human_declines)
     assert "declined" in await bench.error("execute_plan", plan_id=small["plan_id"])
     assert bench.received() == []

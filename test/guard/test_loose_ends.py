@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from armguard_mcp.contract.wire import Failure, Result
-from armguard_mcp.guard.latch import Latch
-from armguard_mcp.guard.worker import Worker
+from armguard_mcp.guard.safety.latch import Latch
+from armguard_mcp.guard.service.worker import Worker
 from support.agent import eventually
 from support.bench import Bench
 
@@ -20,7 +20,7 @@ ARM, OTHER = "fr3_arm_controller", "joint_impedance_controller"
 
 async def hand_over(bench):
     await bench.answered("switch_controllers", "approved", activate=[OTHER], deactivate=[ARM])
-    await eventually(lambda: bench.core.contact._watch)
+    await eventually(lambda: bench.kernel.activities.activated)
 
 
 async def turns(count):
@@ -47,9 +47,9 @@ async def test_force_is_watched_under_a_controller_that_was_switched_away_by_oth
 
 async def test_a_guard_that_dies_with_its_controller_in_command_starts_latched_but_not_one_that_leaves(bench):
     await hand_over(bench)
-    assert await bench.core.latch.saved(5) and latched_after_a_crash(bench)
+    assert await bench.kernel.latch.saved(5) and latched_after_a_crash(bench)
     await bench.guard.deactivate()
-    assert await bench.core.latch.saved(5) and not latched_after_a_crash(bench)
+    assert await bench.kernel.latch.saved(5) and not latched_after_a_crash(bench)
 
 
 async def test_an_estop_latches_even_if_its_cancel_cannot_be_sent(bench, monkeypatch):
@@ -60,7 +60,7 @@ async def test_an_estop_latches_even_if_its_cancel_cannot_be_sent(bench, monkeyp
         patch.setattr(bench.robot, "cancel_arm_goals", fail)
         await bench.error("estop")
     assert (await bench.call("get_safety_status"))["estopped"]
-    assert "estop" in [record["event"] for record in bench.core.audit.tail(10)]
+    assert "estop" in [record["event"] for record in bench.kernel.audit.tail(10)]
 
 
 async def test_a_stop_does_not_cancel_a_move_that_closes_on_a_held_object(bench, monkeypatch):
@@ -70,7 +70,7 @@ async def test_a_stop_does_not_cancel_a_move_that_closes_on_a_held_object(bench,
 
     def start_and_stop(command):
         goal = start(command)
-        bench.core.estop("just after the goal", "operator")
+        bench.kernel.stops.estop("just after the goal", "operator")
         return goal
 
     monkeypatch.setattr(bench.robot, "start_gripper", start_and_stop)
@@ -82,7 +82,7 @@ async def test_an_execution_that_started_in_the_log_ends_in_it_when_the_latch_ca
     plan = await bench.plan(0.1)
     (bench.folder / "latch.new").mkdir()
     assert "latch file" in await bench.error("execute_plan", plan_id=plan["plan_id"])
-    events = [record["event"] for record in bench.core.audit.tail(10)]
+    events = [record["event"] for record in bench.kernel.audit.tail(10)]
     assert events[-3:] == ["execution_start", "execution_end", "tool_call"] and bench.received() == []
 
 
@@ -99,8 +99,8 @@ async def test_reading_a_long_plan_lets_a_stop_through(bench):
 
 
 async def test_cleaning_up_while_plans_wait_for_the_worker_fails_them_and_leaves_no_process(tmp_path):
-    worker = Worker()
-    async with Bench(tmp_path).running(worker=worker) as bench:
+    async with Bench(tmp_path).running(make_worker=Worker) as bench:
+        worker = bench.guard.context.worker
         plans = [asyncio.ensure_future(bench.plan(0.1)) for _ in range(3)]
         worker._process.send_signal(signal.SIGSTOP)
         await eventually(worker._turn.locked)
@@ -113,7 +113,7 @@ async def test_a_controller_that_the_guard_activated_is_released_when_joint_stat
     await hand_over(bench)
     bench.sim("fault", name="joints_silent")
     await eventually(lambda: bench.sim("state")["controllers"][OTHER] == "inactive")
-    assert bench.core.latch.engaged and "joint states are stale" in (await bench.call("get_safety_status"))["reason"]
+    assert bench.kernel.latch.engaged and "joint states are stale" in (await bench.call("get_safety_status"))["reason"]
 
 
 async def test_a_controller_manager_that_is_busy_with_our_own_recovery_is_no_fault(tmp_path):
@@ -127,7 +127,7 @@ async def test_a_controller_manager_that_is_busy_with_our_own_recovery_is_no_fau
         doubts.append("the watchdog cannot reach list_controllers")
         seen = len(beats)
         await eventually(lambda: len(beats) > seen + 2 or recovery.done())
-        assert not bench.core.latch.engaged
+        assert not bench.kernel.latch.engaged
         assert "step 2 of 3" in (await recovery).error
 
 

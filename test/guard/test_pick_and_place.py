@@ -8,8 +8,10 @@ import shutil
 import pytest
 
 from armguard_mcp.audit import AuditError
-from armguard_mcp.guard.latch import Latch
-from support.agent import eventually, point
+from armguard_mcp.contract.wire import Answer
+from armguard_mcp.guard.safety.latch import Latch
+from support.actuations import until_force
+from support.agent import point
 from support.handling import (
     DOWN,
     ON_TRAY,
@@ -33,7 +35,7 @@ async def test_a_pick_sends_the_steps_of_its_resource_under_one_audit_story(benc
     legs = [step["positions"] for step in resource["steps"] if step["kind"] == "trajectory"]
     assert legs == [command["trajectory"]["positions"] for command in bench.received() if command["kind"] == "goal"]
     assert (resource["positions"][0], resource["positions"][-1]) == (legs[0][0], legs[-1][-1])
-    events = [record["event"] for record in bench.core.audit.tail(50) if record["event"].startswith("execution")]
+    events = [record["event"] for record in bench.kernel.audit.tail(50) if record["event"].startswith("execution")]
     assert events == ["execution_start", *["execution_step"] * 5, "execution_end"]
     assert cube(bench)["held"] and cube(bench)["position_m"][2] == pytest.approx(0.085, abs=0.004)
 
@@ -42,7 +44,7 @@ async def test_a_pick_stops_at_the_step_before_which_an_object_moved(bench, monk
     before_step(bench, monkeypatch, "open", lambda: bench.sim("remove_object", name="blue_cube"))
     failure = await (await start_pick(bench))
     assert "step 3 of 5 (descend)" in failure.error and '"blue_cube" has come or gone' in failure.error
-    assert kinds(bench) == ["goal", "gripper"] and not bench.core.latch.engaged
+    assert kinds(bench) == ["goal", "gripper"] and not bench.kernel.latch.engaged
 
 
 async def test_a_missed_grasp_ends_the_pick_and_the_arm_can_go_on(bench, monkeypatch):
@@ -88,38 +90,42 @@ async def test_a_pick_in_a_dry_run_sends_nothing(bench):
 
 @pytest.mark.parametrize(("step", "sent"), [("open", ["goal"]), ("lift", ["goal", "gripper", "goal", "gripper"])])
 async def test_a_force_that_rises_between_two_legs_latches_and_ends_the_pick(bench, monkeypatch, step, sent):
-    commit = bench.core.commit
+    async def load():
+        bench.sim("bias", force_n=[40.0, 0.0, 0.0])
+        await until_force(bench, 30)
 
-    async def commit_under_load(activity, event, **fields):
-        await commit(activity, event, **fields)
-        if fields.get("name") == step:
-            bench.sim("bias", force_n=[40.0, 0.0, 0.0])
-            await eventually(bench.core.contact.overload)
-
-    monkeypatch.setattr(bench.core, "commit", commit_under_load)
+    before_step(bench, monkeypatch, step, load)
     failure = await (await start_pick(bench))
-    assert kinds(bench) == sent and bench.core.latch.state.force_violation and "FORCE_LIMIT" in failure.error
+    assert kinds(bench) == sent and bench.kernel.latch.state.force_violation and "FORCE_LIMIT" in failure.error
     assert cube(bench)["held"] == (step == "lift")
 
 
 async def test_a_force_that_rises_while_the_fingers_close_latches_and_ends_the_pick(bench, monkeypatch):
     before_step(bench, monkeypatch, "grasp", lambda: bench.sim("bias", force_n=[40.0, 0.0, 0.0]))
     await (await start_pick(bench))
-    assert kinds(bench).count("goal") == 2 and bench.core.latch.state.force_violation
+    assert kinds(bench).count("goal") == 2 and bench.kernel.latch.state.force_violation
 
 
-async def test_a_pick_that_starts_over_the_force_limit_gains_no_allowance_from_its_steps(bench, monkeypatch):
-    bench.sim("bias", force_n=[26.0, 0.0, 0.0])
-    before_step(bench, monkeypatch, "grasp", lambda: bench.sim("bias", force_n=[27.5, 0.0, 0.0]))
-    failure = await (await start_pick(bench))
-    assert kinds(bench).count("goal") == 2 and "(grasp): FORCE_LIMIT" in failure.error and bench.core.latch.engaged
+async def test_a_pick_that_starts_over_the_force_limit_ends_at_the_first_step_that_does_not_yield(bench):
+    bench.sim("bias", force_n=[0.0, 0.0, -26.0])
+    await put(bench, *RED_M, 0.06)
+    await until_force(bench, 25)
+    plan = await bench.call("plan_pick", object="red_cube")
+    failure = await bench.call("execute_plan", plan_id=plan["plan_id"])
+    assert kinds(bench) == ["goal"] and "(open)" in failure.error and "does not yield" in failure.error
 
 
 async def test_a_no_to_another_motion_ends_a_pick_that_nobody_approved(bench, monkeypatch):
     await put(bench, *RED_M, 0.1)
-    asked = await bench.call("execute_plan", forms=True, plan_id=(await bench.plan(0.9, joint=6))["plan_id"])
-    answer = bench.core.approvals.answer_as_operator
-    before_step(bench, monkeypatch, "descend", lambda: answer(asked.challenge_id, approve=False, operator="tester"))
+    other = (await bench.plan(0.9, joint=6))["plan_id"]
+    asked = await bench.call("execute_plan", forms=True, plan_id=other)
+
+    def answer(decision):
+        given = Answer(challenge_id=asked.challenge_id, decision=decision)
+        return bench.call("execute_plan", answer=given, plan_id=other)
+
+    await answer("cancelled")
+    before_step(bench, monkeypatch, "descend", lambda: answer("declined"))
     plan = await bench.call("plan_pick", object="red_cube")
     reply = await bench.call("execute_plan", plan_id=plan["plan_id"])
     assert kinds(bench) == ["goal", "gripper"] and "a human declined" in reply.error
@@ -130,7 +136,7 @@ async def test_an_estop_or_a_crash_before_a_step_latches_and_sends_no_more(bench
     def crash_and_estop():
         with contextlib.closing(Latch(shutil.copy(bench.folder / "latch.json", copy), simulated=True)) as latch:
             would_start_latched.append(latch.engaged)
-        bench.core.estop("test", "agent")
+        bench.kernel.stops.estop("test", "agent")
 
     would_start_latched, copy = [], bench.folder / "copy.json"
     before_step(bench, monkeypatch, step, crash_and_estop)
@@ -140,14 +146,14 @@ async def test_an_estop_or_a_crash_before_a_step_latches_and_sends_no_more(bench
 
 
 async def test_a_step_whose_record_cannot_be_written_is_not_sent(bench, monkeypatch):
-    commit = bench.core.audit.commit
+    commit = bench.kernel.audit.commit
 
     async def commit_until_full(event, **fields):
         if fields.get("name") == "grasp":
             raise AuditError("the disk is full")
         await commit(event, **fields)
 
-    monkeypatch.setattr(bench.core.audit, "commit", commit_until_full)
+    monkeypatch.setattr(bench.kernel.audit, "commit", commit_until_full)
     failure = await (await start_pick(bench))
     assert kinds(bench) == ["goal", "gripper", "goal"] and "without its record" in failure.error
 

@@ -6,6 +6,7 @@ import pytest
 
 from armguard_mcp.contract.wire import Answer, Failure
 from armguard_mcp.errors import RobotError
+from support.actuations import plan_and_execute
 from support.agent import eventually, point
 from support.bench import Bench
 
@@ -61,7 +62,7 @@ async def test_the_motion_status_shows_a_running_skill(bench):
 async def test_nobody_is_asked_about_a_skill_while_the_trajectory_controller_is_inactive(bench):
     bench.sim("foreign_switch", deactivate=["fr3_arm_controller"])
     assert "is inactive" in await bench.error("insert", forms=True, depth_m=0.01)
-    assert bench.core.approvals.open_prompts() == [] and received(bench, "skill") == []
+    assert bench.kernel.approvals.open_prompts() == [] and received(bench, "skill") == []
 
 
 async def test_no_skill_starts_while_the_fingers_may_still_be_moving(bench):
@@ -77,8 +78,7 @@ async def test_no_skill_starts_while_the_fingers_may_still_be_moving(bench):
 async def test_a_skills_approval_is_for_the_arm_as_the_human_saw_it(bench, change):
     asked = await bench.call("insert", forms=True, depth_m=0.005)
     if change == "the arm moves":
-        plan = await bench.call("plan_relative", offset=point(0, 0.05, 0))
-        assert (await bench.call("execute_plan", plan_id=plan["plan_id"]))["status"] == "completed"
+        assert (await plan_and_execute(bench, "plan_relative", offset=point(0, 0.05, 0)))["status"] == "completed"
     else:
         bench.sim("object", width_m=0.07)
         assert (await bench.call("gripper_grasp", width_m=0.07, force_n=10))["ok"]
@@ -93,5 +93,5 @@ async def test_a_skill_that_cannot_be_sent_still_has_its_end_on_record(bench, mo
 
     monkeypatch.setattr(bench.robot, "start_skill", start_skill)
     assert isinstance(await bench.answered("insert", "approved", depth_m=0.01), Failure)
-    events = [record["event"] for record in bench.core.audit.tail(20)]
+    events = [record["event"] for record in bench.kernel.audit.tail(20)]
     assert events[-3:] == ["actuation", "execution_end", "tool_call"]

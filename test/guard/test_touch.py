@@ -7,6 +7,7 @@ import pytest
 
 from armguard_mcp.contract.wire import Failure
 from armguard_mcp.policy import PolicyError, bundled_policy_path, load_policy
+from support.actuations import until_force
 from support.agent import eventually, point
 from support.handling import (
     DOWN,
@@ -23,7 +24,7 @@ async def test_a_touch_ends_at_an_unknown_obstacle_whatever_the_sensors_bias(ben
     bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.4, 0.1, 0.47])
     report = await run(bench, "plan_touch", direction=DOWN, max_distance_m=0.05, force_n=3)
     assert report["contact"] and report["contact_pose"]["position"]["z"] == pytest.approx(0.47, abs=0.002)
-    assert not bench.core.latch.engaged
+    assert not bench.kernel.latch.engaged
     assert "Back off" in await bench.error("plan_touch", direction=DOWN, max_distance_m=0.05, force_n=3)
 
 
@@ -37,14 +38,14 @@ async def test_the_force_limit_stays_armed_during_a_touch(bench):
     call = asyncio.ensure_future(bench.call("execute_plan", plan_id=plan["plan_id"]))
     await eventually(lambda: bench.sim("state")["goal_id"])
     bench.sim("push", force_n=[0.0, 0.0, 30.0], duration_s=0.2)
-    assert "FORCE_LIMIT" in (await call).error and bench.core.latch.engaged
+    assert "FORCE_LIMIT" in (await call).error and bench.kernel.latch.engaged
 
 
 @pytest.mark.parametrize("bench", [{"force.require_wrench": False}], indirect=True)
 async def test_a_touch_needs_a_wrench_even_where_a_move_does_not(bench):
     plan = await bench.call("plan_touch", direction=DOWN, max_distance_m=0.02, force_n=5)
     bench.sim("fault", name="wrench_nan")
-    await eventually(bench.core.contact.wrench_problem)
+    await eventually(lambda: bench.kernel.observer.sensors.wrench().problem)
     assert "A touch cannot do without it" in await bench.error("execute_plan", plan_id=plan["plan_id"])
     assert kinds(bench) == []
 
@@ -72,7 +73,7 @@ async def test_a_load_that_came_since_the_last_touch_is_no_baseline_until_the_ha
     await run(bench, "plan_touch", **arguments)
     plan = await bench.call("plan_touch", **arguments)
     bench.sim("bias", force_n=[0.0, 0.0, 8.0])
-    await eventually(lambda: (wrench := bench.core.contact.usable_wrench()) and math.hypot(*wrench.force_n) > 7)
+    await until_force(bench, 7)
     assert "Back off" in await bench.error("execute_plan", plan_id=plan["plan_id"]) and kinds(bench) == ["goal"]
     await run(bench, "plan_relative", offset=point(0, 0, 0.03))
     assert not (await run(bench, "plan_touch", **arguments))["contact"]

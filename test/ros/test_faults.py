@@ -8,10 +8,6 @@ import sys
 import numpy as np
 import pytest
 
-from armguard_mcp.envelope import Conditions, Envelope
-from armguard_mcp.guard.core import Model
-from armguard_mcp.guard.ports import JointSample
-from armguard_mcp.guard.tracking import lost_clearance
 from armguard_mcp.policy import bundled_policy_path, load_policy
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.control import control
@@ -49,23 +45,6 @@ async def test_a_pushed_or_stopped_arm_stays_out_of_the_zones():
     runs = await run_cell(0.1, count=4, seed=0, rate_hz=250)
     assert [run.false_stop for run in runs] == [False] * 4
     assert 0 < min(run.clearance_m for run in runs) < 0.095, "the pushes must use up some of the margin"
-
-
-def test_clearance_counts_as_lost_when_the_arm_closes_too_fast_to_stop():
-    wall = {"name": "wall", "min": [0.2, 0.125, 0.3], "max": [0.5, 0.2, 0.55]}
-    policy = load_policy(bundled_policy_path())
-    zones = (policy.workspace.keep_out[0].model_validate(wall),)
-    policy = policy.model_copy(update={"workspace": policy.workspace.model_copy(update={"keep_out": zones})})
-    arm, home_rad = Cell.for_policy(policy).arm, tuple(policy.robot.home_joint_positions)
-    model = Model(arm, Envelope(policy, arm))
-
-    def lost(speed_radps, least_m=0.005):
-        sample = JointSample(home_rad, (speed_radps, *[0.0] * 6), (0.0,) * 7, 0, 0)
-        return lost_clearance(model, sample, 0.08, least_m, Conditions(), frozenset())
-
-    assert "closing on wall" in lost(1.5)
-    assert lost(-1.5) is lost(0.1) is None
-    assert "was measured" in lost(0.0, least_m=0.05)
 
 
 @pytest.mark.usefixtures("ros_domain")

@@ -11,7 +11,7 @@ import pytest
 from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.ports import GripperCommand, Outcome
+from armguard_mcp.guard.safety.ports import GripperCommand, Outcome
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.model.urdf import parse_urdf
 from armguard_mcp.ros.robot import RosRobot

@@ -10,7 +10,7 @@ import pytest
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from armguard_mcp.guard.ports import GripperCommand
+from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.guard.supervision import Supervision
 from armguard_mcp.ros.beats import BEAT_TOPIC, QOS, REPORT_TOPIC, Report, hear, identity
 from armguard_mcp.ros.heartbeat import Heartbeat

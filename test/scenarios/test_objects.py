@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from armguard_mcp.guard.ports import SceneListing
+from armguard_mcp.guard.safety.ports import SceneListing
 from armguard_mcp.model.objects import SceneObject
 from support.agent import eventually
 from support.bench import Bench

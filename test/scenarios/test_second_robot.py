@@ -4,7 +4,7 @@ import pytest
 
 from evaluation.safety.runner import ROBOTS, by_policy, send
 from support.agent import Human, eventually
-from support.policies import PATIENT
+from support.policies import patient
 from support.stack import Stack
 
 pytestmark = pytest.mark.anyio
@@ -14,7 +14,7 @@ REQUESTS = {request.name: request for request in by_policy()}
 
 @pytest.fixture(scope="module")
 def ur5e(stacks):
-    with Stack(stacks.kind, PATIENT, base_policy=ROBOTS["ur5e"]) as stack:
+    with Stack(stacks.kind, patient(stacks.kind), base_policy=ROBOTS["ur5e"]) as stack:
         yield stack
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armguard_mcp.guard.ports import GripperCommand
+from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.goal import Result, Ticket

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from armguard_mcp.errors import InvalidRequest
-from armguard_mcp.guard.ports import GripperCommand
+from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.model.rotations import pose_matrix, rotation_from_vector, rotation_matrix, rotation_vector
 from armguard_mcp.sim.goal import Ticket
 

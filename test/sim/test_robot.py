@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.ports import GripperCommand, Outcome, Tolerances
+from armguard_mcp.guard.safety.ports import GripperCommand, Outcome, Tolerances
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.sim.rendering import FOCAL_PX
 from armguard_mcp.sim.robot import SimRobot

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from armguard_mcp.errors import InvalidRequest, RobotError
-from armguard_mcp.guard.ports import GripperCommand
+from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.policy import bundled_policy_path, load_policy
 from armguard_mcp.sim.control import control
 from armguard_mcp.sim.robot import SimRobot

@@ -1,29 +1,35 @@
 """A guard and its simulated arm inside the test's own process, with a clock that the test moves."""
 
+import asyncio
 import contextlib
 import functools
 import json
 
+import numpy as np
+
 from armguard_mcp.contract.wire import Answer, Caller, Challenge, Failure, Job, Result
-from armguard_mcp.guard.assembly import open_guard
-from armguard_mcp.guard.state_folder import StateFolder
-from armguard_mcp.planning.pipeline import Pipeline
+from armguard_mcp.guard.service.assembly import open_guard
+from armguard_mcp.guard.service.state_folder import StateFolder
 from armguard_mcp.policy import bundled_policy_path, load_policy
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.control import control
 from armguard_mcp.sim.robot import SimRobot
-from support.policies import PATIENT, UNLIMITED, scene_file
+from support.agent import eventually
+from support.policies import UNLIMITED, scene_file
 from support.stack import MOVES
 
 
 class InlineWorker:
     """The worker's tasks without its process, which would take longer to start than most tests take to run."""
 
+    def __init__(self, _name, build):
+        self._build = build
+
     async def start(self, policy, arm):
-        self._pipeline = functools.cache(lambda: Pipeline(policy, arm))
+        self._subject = functools.cache(lambda: self._build(policy, arm))
 
     async def run(self, task, *args):
-        return task(self._pipeline(), *args)
+        return task(self._subject(), *args)
 
     async def close(self):
         pass
@@ -32,7 +38,7 @@ class InlineWorker:
 class Bench:
     def __init__(self, folder, changes=None, *, speed=20.0, scene=None, base_policy=None):
         self.folder = folder
-        self.policy = load_policy(base_policy or bundled_policy_path(), overrides=UNLIMITED | PATIENT | (changes or {}))
+        self.policy = load_policy(base_policy or bundled_policy_path(), overrides=UNLIMITED | (changes or {}))
         cell = Cell.for_policy(self.policy, scene=scene_file(folder, scene))
         self.robot = SimRobot(self.policy, speed=speed, cell=cell)
         self.now_s = 0.0
@@ -40,13 +46,13 @@ class Bench:
     @contextlib.asynccontextmanager
     async def running(self, **parts):
         """Run an active guard. Entering this again is a restart: the arm and the state folder stay."""
-        parts = {"worker": InlineWorker(), "clock": lambda: self.now_s} | parts
+        parts = {"make_worker": InlineWorker, "clock": lambda: self.now_s} | parts
         with contextlib.closing(StateFolder(self.folder)) as folder:
             async with (
                 self.robot.running(),
                 open_guard(self.policy, self.robot, folder, simulated=True, **parts) as self.guard,
             ):
-                self.core = self.guard.core
+                self.kernel = self.guard.kernel
                 await self.guard.configure()
                 await self.guard.activate()
                 yield self
@@ -73,6 +79,20 @@ class Bench:
         positions_rad = self.sim("state")["positions_rad"]
         positions_rad[joint] += by_rad
         return await self.call("plan_to_joints", joint_positions=positions_rad, **options)
+
+    def rests_at(self, posture_rad):
+        """Whether the guard has taken in that the arm was put there."""
+        rest = self.kernel.supervisor.rest
+        return rest and np.abs(np.subtract(posture_rad, rest.joints.sample.positions_rad)).max() < 0.011
+
+    def start(self, call):
+        """Make a call in the background."""
+        return asyncio.ensure_future(call)
+
+    async def next_tick(self):
+        """Let the simulator take a step."""
+        before_s = self.robot.cell.clock.time_s
+        await eventually(lambda: self.robot.cell.clock.time_s > before_s)
 
     def sim(self, op, **fields):
         return control(self.robot.cell, {"op": op, **fields})

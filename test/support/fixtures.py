@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from support.agent import Human
-from support.policies import PATIENT
+from support.policies import patient
 from support.stack import Stack
 
 needs_franka_msgs = pytest.mark.skipif(not find_spec("franka_msgs"), reason="franka_msgs is not installed")
@@ -27,7 +27,10 @@ class Stacks(contextlib.ExitStack):
     def with_policy(self, policy, **options):
         if self._running is None or self._running[0] != (policy, options):
             self.close()
-            self._running = (policy, options), self.enter_context(Stack(self.kind, PATIENT | (policy or {}), **options))
+            self._running = (
+                (policy, options),
+                self.enter_context(Stack(self.kind, patient(self.kind) | (policy or {}), **options)),
+            )
         return self._running[1]
 
     def usual(self):

@@ -3,7 +3,7 @@
 import asyncio
 
 from armguard_mcp.contract.wire import Failure
-from armguard_mcp.guard.ports import SceneListing
+from armguard_mcp.guard.safety.ports import SceneListing
 from armguard_mcp.model.objects import SceneObject
 from support.agent import eventually, point
 from support.envelopes import at
@@ -14,7 +14,7 @@ RED_M, ON_TRAY, DOWN = (0.45, -0.08), point(0.5, 0.14, 0.035), point(0, 0, -1)
 async def put(bench, x, y, z):
     posture = at(x, y, z)
     bench.sim("place", positions_rad=posture.tolist())
-    await eventually(lambda: bench.core.rest_rad and abs(posture - bench.core.rest_rad).max() < 0.011)
+    await eventually(lambda: bench.rests_at(posture))
 
 
 async def run(bench, tool, /, **arguments):
@@ -32,14 +32,17 @@ async def start_pick(bench):
 
 
 def before_step(bench, monkeypatch, name, act):
-    commit = bench.core.commit
+    """Call `act`, and await what it returns, between a step's record and its last check."""
+    saved = bench.kernel.latch.saved
 
-    async def commit_and_act(activity, event, **fields):
-        await commit(activity, event, **fields)
-        if fields.get("name") == name:
-            act()
+    async def saved_then_act(timeout_s):
+        is_saved = await saved(timeout_s)
+        last = bench.kernel.audit.tail(1)[0]
+        if last.get("name") == name and asyncio.iscoroutine(acting := act()):
+            await acting
+        return is_saved
 
-    monkeypatch.setattr(bench.core, "commit", commit_and_act)
+    monkeypatch.setattr(bench.kernel.latch, "saved", saved_then_act)
 
 
 def show_scene(bench, monkeypatch, change):

@@ -7,8 +7,11 @@ import yaml
 from armguard_mcp.policy import bundled_policy_path
 
 UNLIMITED = {"rate_limits": {"global_per_minute": 1_000_000, "default_per_minute": 1_000_000}}
-# For tests that do not judge the timeout: a busy machine can hold the simulator up for longer than the default.
-PATIENT = {"force.wrench_timeout_s": 0.5}
+
+
+def patient(kind):
+    """Over DDS a busy machine can hold the simulator's process up for longer than the default wrench timeout."""
+    return {"force.wrench_timeout_s": 0.5} if kind == "ros" else {}
 
 
 def scene_file(folder, scene):

@@ -4,7 +4,7 @@ import asyncio
 
 import numpy as np
 
-from armguard_mcp.guard.ports import Tolerances
+from armguard_mcp.guard.safety.ports import Tolerances
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import bundled_policy_path, load_policy
 from armguard_mcp.ros.runtime import eventually

@@ -19,10 +19,12 @@ export function showStatus(frame) {
   write(byId("last-motion"), frame.last_result ?? "none");
   showNotices([
     ...safety.problems,
+    safety.overload && `Overload: ${safety.overload}. Only a move that yields to it will run.`,
+    ...safety.not_watched.map((text) => `Not watched: ${text}.`),
     ...safety.outside_envelope.map((text) => `Outside the envelope. ${text}`),
     safety.uncommanded_motion_at && `Something else moved the arm, at ${safety.uncommanded_motion_at}.`,
     safety.speed_override < 1 && `The speed override is ${Math.round(safety.speed_override * 100)} %.`,
-    safety.every_motion_asks && "A motion was denied, so every motion asks until one is approved.",
+    safety.every_motion_asks && !frame.prompts.length && "A motion was denied, so every motion asks until one is approved.",
   ]);
 }
 
@@ -49,6 +51,7 @@ function stateOf({ safety, prompts }) {
   }
   if (prompts.length) return ["asking", "APPROVAL NEEDED", "The agent is waiting for an answer."];
   if (safety.problems.length) return ["held", "PROBLEM", safety.problems[0]];
+  if (safety.overload) return ["held", "OVERLOAD", safety.overload];
   if (safety.outside_envelope.length) return ["held", "OUTSIDE THE ENVELOPE", safety.outside_envelope[0]];
   return ["ready", "READY", safety.dry_run ? "Nothing moves in a dry run." : "The agent may move the arm."];
 }

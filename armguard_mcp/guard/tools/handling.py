@@ -4,25 +4,25 @@ import math
 
 from armguard_mcp.contract import requests
 from armguard_mcp.contract.results import PlanSummary
-from armguard_mcp.errors import InvalidRequest, Refused
+from armguard_mcp.errors import InvalidRequest, Refused, RobotError
 from armguard_mcp.guard.calls import Call
-from armguard_mcp.guard.core import Core
-from armguard_mcp.guard.feeler import MIN_TOUCH_FORCE_N, max_touch_force_n
-from armguard_mcp.guard.prompt_texts import numbers
-from armguard_mcp.guard.staleness import require_feeling
-from armguard_mcp.guard.tools.planning import Draft
+from armguard_mcp.guard.manipulation.touch import MIN_TOUCH_FORCE_N, max_touch_force_n
+from armguard_mcp.guard.safety.checks import require_room_to_touch
+from armguard_mcp.guard.safety.snapshot import Snapshot
+from armguard_mcp.guard.service.context import Context
+from armguard_mcp.guard.tools.drafts import Draft
+from armguard_mcp.guard.tools.prompts import numbers
 from armguard_mcp.model.payload import object_label
 from armguard_mcp.planning.attempt import noted
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import Leg, Planned, PoseGoal
 from armguard_mcp.text import nearest, quoted
 
-_AT_CONTACT_M = 0.002
 _MOST_SUGGESTED = 20
 
 
-async def plan_touch(core: Core, call: Call, request: requests.PlanTouch) -> PlanSummary:
-    arm, most_n = core.require_ready().arm, max_touch_force_n(core.policy)
+async def plan_touch(context: Context, call: Call, request: requests.PlanTouch) -> PlanSummary:
+    arm, most_n = context.kernel.mode.require_ready().arm, max_touch_force_n(context.policy)
     if not (largest := max(map(abs, request.direction.xyz))):
         raise InvalidRequest('invalid arguments: direction is zero. Down is {"x": 0, "y": 0, "z": -1}')
     scaled = [part / largest for part in request.direction.xyz]
@@ -31,39 +31,46 @@ async def plan_touch(core: Core, call: Call, request: requests.PlanTouch) -> Pla
         raise Refused(
             f"force_n {request.force_n:g} is outside the range of a touch. Use {MIN_TOUCH_FORCE_N:g} to {most_n:g}"
         )
-    require_feeling(core, request.force_n)
-    await core.things.look(arm)
-    draft, last = Draft(core, requests.Scaled()), core.things.touch
-    if last and last.contact and math.dist(arm.tcp_pose(draft.start_rad)[:3, 3], last.end_m) < _AT_CONTACT_M:
+    await context.scene.refresh()
+    draft, wrench = Draft(context, requests.Scaled()), context.kernel.observer.sensors.wrench()
+    tcp_m, touches = arm.tcp_pose(draft.start_rad)[:3, 3], context.scene.touches
+    if wrench.problem:
+        raise RobotError(f"{wrench.problem}. A touch cannot do without it")
+    require_room_to_touch(wrench.require(), touches.series_baseline_n(tcp_m), request.force_n)
+    if touches.is_at_contact(tcp_m):
         raise Refused("the hand is still at the last touch's contact. Back off the way it came first")
-    planned = await core.worker.run(Pipeline.touch, draft.request(touching=direction), request.max_distance_m)
+    asked = draft.request(touching=direction)
+    planned = await context.worker.run(Pipeline.touch, asked, request.max_distance_m)
     text = f"touch along {numbers(direction)}, until a contact of {request.force_n:g} N"
-    if core.planner:
+    if context.planner:
         planned = noted(planned, "a touch is the built-in planner's, which sees only the objects of the scene")
-    return draft.finish(call, "touch", planned, text, touch_force_n=request.force_n)
+    return await draft.finish(call, "touch", asked, planned, text, touch_force_n=request.force_n)
 
 
-async def plan_pick(core: Core, call: Call, request: requests.PlanPick) -> PlanSummary:
-    await _look(core)
-    if held := core.things.held():
+async def plan_pick(context: Context, call: Call, request: requests.PlanPick) -> PlanSummary:
+    now = await _look(context)
+    if now.scene.is_absent:
+        raise Refused("there is no scene, so no object can be named. Use plan_to_pose and gripper_grasp")
+    if held := now.around.held:
         raise Refused(f"the fingers are closed on {held.label}. Set it down with plan_place, or open them")
-    objects = core.things.objects
+    objects = now.around.objects
     if not (thing := next((each for each in objects if each.name == request.object), None)):
         hint = _hint(request.object, [each.name for each in objects])
         raise Refused(f"the scene has no object {quoted(request.object)}. {hint}")
-    draft = Draft(core, request)
-    planned = await core.worker.run(Pipeline.pick, draft.request(), thing, not core.robot.closes_fully())
-    planned = await _with_outside_planner(core, planned)
-    return draft.finish(call, "pick", planned, f"pick up {object_label(thing.name)} at {numbers(thing.position_m)} m")
+    draft = Draft(context, request)
+    asked, text = draft.request(), f"pick up {object_label(thing.name)} at {numbers(thing.position_m)} m"
+    planned = await context.worker.run(Pipeline.pick, asked, thing, not context.kernel.robot.closes_fully())
+    planned = await _with_outside_planner(context, planned)
+    return await draft.finish(call, "pick", asked, planned, text, target=thing)
 
 
-async def plan_place(core: Core, call: Call, request: requests.PlanPlace) -> PlanSummary:
-    await _look(core)
-    if not (held := core.things.held()):
+async def plan_place(context: Context, call: Call, request: requests.PlanPlace) -> PlanSummary:
+    if not (held := (await _look(context)).around.held):
         raise Refused("the hand holds nothing. Pick something up first")
-    draft, centre_m = Draft(core, request), request.position.xyz
-    planned = await _with_outside_planner(core, await core.worker.run(Pipeline.place, draft.request(), centre_m))
-    return draft.finish(call, "place", planned, f"set down {held.label} at {numbers(centre_m)} m")
+    draft, centre_m = Draft(context, request), request.position.xyz
+    asked = draft.request()
+    planned = await _with_outside_planner(context, await context.worker.run(Pipeline.place, asked, centre_m))
+    return await draft.finish(call, "place", asked, planned, f"set down {held.label} at {numbers(centre_m)} m")
 
 
 def _hint(name: str, names: list[str]) -> str:
@@ -75,17 +82,20 @@ def _hint(name: str, names: list[str]) -> str:
     return f"Valid: {', '.join(map(quoted, names))}." if names else "There are none."
 
 
-async def _look(core: Core) -> None:
-    await core.things.look(core.require_ready().arm)
-    core.hand.fresh_state()
+async def _look(context: Context) -> Snapshot:
+    context.kernel.mode.require_ready()
+    await context.scene.refresh()
+    now = context.kernel.observer.snapshot()
+    now.hand.fingers.require()
+    return now
 
 
-async def _with_outside_planner(core: Core, planned: Planned) -> Planned:
+async def _with_outside_planner(context: Context, planned: Planned) -> Planned:
     """An outside planner may know more obstacles, so the free leg is its own. The straight legs end in contact."""
-    if core.planner is None or planned.verdict.rejected:
+    if context.planner is None or planned.verdict.rejected:
         return planned
     for index, step in enumerate(planned.steps):
         if isinstance(step, Leg) and isinstance(step.request.goal, PoseGoal) and step.planned.trajectory.duration_s:
-            proposed = await core.planner.propose(step.to_same_end())
-            planned = await core.worker.run(Pipeline.adopt_leg, planned, index, proposed)
+            proposed = await context.planner.propose(context.arm, step.to_same_end())
+            planned = await context.worker.run(Pipeline.adopt_leg, planned, index, proposed)
     return planned

@@ -5,31 +5,32 @@ import math
 from armguard_mcp.contract import requests, results
 from armguard_mcp.contract.shapes import Pose, Quaternion, Vector3
 from armguard_mcp.errors import Refused
-from armguard_mcp.guard import images
 from armguard_mcp.guard.calls import Call
-from armguard_mcp.guard.core import Core
-from armguard_mcp.guard.frames import as_pose, pose_in_base, tcp_pose
-from armguard_mcp.guard.status import safety_status
+from armguard_mcp.guard.manipulation.fingers import gripper_state
+from armguard_mcp.guard.service import images
+from armguard_mcp.guard.service.context import Context
+from armguard_mcp.guard.tools.frames import as_pose, pose_in_base, tcp_pose
+from armguard_mcp.guard.tools.status import safety_status
 from armguard_mcp.model.rotations import inverse_pose
 from armguard_mcp.text import quoted, suggestion
 
 MAX_LISTED_OBJECTS = 64
 
 
-async def get_robot_state(core: Core, _call: Call, _request: requests.NoArguments) -> results.RobotState:
-    core.configured()
-    joints, wrench = core.joints.fresh(), core.contact.usable_wrench()
+async def get_robot_state(context: Context, _call: Call, _request: requests.NoArguments) -> results.RobotState:
+    context.kernel.mode.configured()
+    joints, wrench = context.joints(), context.kernel.observer.sensors.wrench().usable
     return results.RobotState(
-        robot=core.policy.robot.name,
-        backend=core.robot.backend,
+        robot=context.policy.robot.name,
+        backend=context.kernel.robot.backend,
         joint_state=results.JointState(
-            names=list(core.policy.robot.joint_names),
+            names=list(context.policy.robot.joint_names),
             positions=list(joints.positions_rad),
             velocities=list(joints.velocities_radps),
             efforts=list(joints.efforts_nm),
             stamp=joints.stamp_s,
         ),
-        ee_pose=tcp_pose(core, joints.positions_rad),
+        ee_pose=tcp_pose(context, joints.positions_rad),
         wrench=results.Wrench(
             frame_id=wrench.frame_id,
             force=Vector3.of(wrench.force_n),
@@ -38,13 +39,13 @@ async def get_robot_state(core: Core, _call: Call, _request: requests.NoArgument
         )
         if wrench
         else None,
-        gripper=core.hand.state(),
-        safety=safety_status(core),
+        gripper=gripper_state(context.policy, context.scene.hand.view()),
+        safety=safety_status(context.kernel),
     )
 
 
-async def get_safety_envelope(core: Core, _call: Call, _request: requests.NoArguments) -> results.SafetyEnvelope:
-    policy, robot = core.policy, core.policy.robot
+async def get_safety_envelope(context: Context, _call: Call, _request: requests.NoArguments) -> results.SafetyEnvelope:
+    policy, robot = context.policy, context.policy.robot
     box, motion, sections = policy.workspace.box, policy.motion, policy.model_dump(mode="json")
     # A zone has only the keys of its own form.
     sections["workspace"]["keep_out"] = policy.workspace.model_dump(mode="json", exclude_none=True)["keep_out"]
@@ -72,15 +73,19 @@ async def get_safety_envelope(core: Core, _call: Call, _request: requests.NoArgu
     )
 
 
-async def lookup_transform(core: Core, _call: Call, request: requests.LookupTransform) -> Pose:
-    target, source = await pose_in_base(core, request.target_frame), await pose_in_base(core, request.source_frame)
+async def lookup_transform(context: Context, _call: Call, request: requests.LookupTransform) -> Pose:
+    target, source = (
+        await pose_in_base(context, request.target_frame),
+        await pose_in_base(context, request.source_frame),
+    )
     return as_pose(request.target_frame, inverse_pose(target) @ source)
 
 
-async def list_objects(core: Core, _call: Call, _request: requests.NoArguments) -> results.Objects:
+async def list_objects(context: Context, _call: Call, _request: requests.NoArguments) -> results.Objects:
     """Of a crowded scene, those nearest to the robot's base are listed."""
-    core.configured()
-    found = listing.objects if (listing := await core.robot.scene()) else ()
+    context.kernel.mode.configured()
+    listing = await context.kernel.robot.scene()
+    found = listing.objects if listing else ()
     nearest = sorted(found, key=lambda each: math.hypot(*each.position_m))[:MAX_LISTED_OBJECTS]
     listed = [
         results.Object(
@@ -91,24 +96,29 @@ async def list_objects(core: Core, _call: Call, _request: requests.NoArguments) 
         )
         for each in sorted(nearest, key=lambda each: each.name)
     ]
-    return results.Objects(frame_id=core.policy.robot.base_frame, objects=listed, omitted=len(found) - len(listed))
+    return results.Objects(
+        frame_id=context.policy.robot.base_frame,
+        objects=listed,
+        omitted=len(found) - len(listed),
+        has_scene=listing is not None,
+    )
 
 
-async def list_ros_graph(core: Core, _call: Call, _request: requests.NoArguments) -> results.RosGraph:
-    graph = core.robot.graph()
+async def list_ros_graph(context: Context, _call: Call, _request: requests.NoArguments) -> results.RosGraph:
+    graph = context.kernel.robot.graph()
     return results.RosGraph(nodes=graph.nodes, topics=graph.topics, services=graph.services, actions=graph.actions)
 
 
-async def get_audit_tail(core: Core, _call: Call, request: requests.AuditTail) -> results.AuditEvents:
-    return results.AuditEvents(events=core.audit.tail(request.n))
+async def get_audit_tail(context: Context, _call: Call, request: requests.AuditTail) -> results.AuditEvents:
+    return results.AuditEvents(events=context.kernel.audit.tail(request.n))
 
 
-async def camera_snapshot(core: Core, call: Call, request: requests.CameraSnapshot) -> results.Snapshot:
-    perception, topic = core.policy.perception, request.topic
+async def camera_snapshot(context: Context, call: Call, request: requests.CameraSnapshot) -> results.Snapshot:
+    perception, topic = context.policy.perception, request.topic
     if topic not in perception.camera_topics:
         raise Refused(f"camera topic {quoted(topic)} is not allowed. {suggestion(topic, perception.camera_topics)}")
-    core.configured()
-    frame = await core.robot.camera_frame(topic)
-    snapshot = await core.worker.run(images.snapshot, topic, frame, perception.max_image_width)
+    context.kernel.mode.configured()
+    frame = await context.kernel.robot.camera_frame(topic)
+    snapshot = await context.worker.run(images.snapshot, topic, frame, perception.max_image_width)
     call.record["image"] = snapshot.model_dump(exclude={"image_base64", "bytes"}) | {"size_bytes": snapshot.bytes}
     return snapshot

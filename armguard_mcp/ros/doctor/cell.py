@@ -6,7 +6,7 @@ import numpy as np
 from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
-from armguard_mcp.guard.ports import Controller
+from armguard_mcp.guard.safety.ports import Controller
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.other_links import OtherLinks
 from armguard_mcp.model.urdf import ModelError, Urdf, load_urdf, parse_urdf

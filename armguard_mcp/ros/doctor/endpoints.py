@@ -12,7 +12,6 @@ from armguard_mcp.ros.doctor.findings import Finding, Level
 from armguard_mcp.ros.names import goal_service, resolve
 from armguard_mcp.ros.robot.cameras import IMAGE_TYPES
 from armguard_mcp.ros.robot.gripper import gripper_actions
-from armguard_mcp.ros.robot.ros_robot import actuates
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 _MANAGER = {
@@ -60,14 +59,14 @@ def needed_endpoints(policy: Policy, namespace: str) -> list[Endpoint]:
     need("joint states", "topic", "joint_states_topic", JOINT_STATE, True, driver)
     vital = policy.robot.urdf is None
     need("URDF", "topic", "robot_description_topic", "std_msgs/msg/String", vital, "Start robot_state_publisher")
-    vital = actuates(policy) and policy.force.require_wrench
+    vital = policy.tools.actuate and policy.force.require_wrench
     need("wrench", "topic", "wrench_topic", "geometry_msgs/msg/WrenchStamped", vital, broadcaster)
     no_torques = f"{broadcaster}, write null if the robot has none"
-    need("joint torques", "topic", "joint_torques_topic", JOINT_STATE, actuates(policy), no_torques)
+    need("joint torques", "topic", "joint_torques_topic", JOINT_STATE, policy.tools.actuate, no_torques)
     for topic in ros2.other_joint_states_topics:
         name, key = resolve(namespace, topic), "ros2.other_joint_states_topics"
         endpoints.append(Endpoint("other joints", "topic", name, (JOINT_STATE,), key, "warning", "Start its publisher"))
-    if actuates(policy):
+    if policy.tools.actuate:
         for service, type_name in _MANAGER.items():
             need("controller manager", "service", "controller_manager", type_name, True, driver, service)
     if "motion" in groups:

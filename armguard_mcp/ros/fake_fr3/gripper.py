@@ -8,7 +8,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from armguard_mcp.guard.ports import GripperCommand
+from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.ros.fake_fr3.action_server import CellAction
 from armguard_mcp.ros.fake_fr3.stamps import Stamps, set_stamp
 from armguard_mcp.sim.cell import Cell

@@ -8,7 +8,6 @@ from moveit_msgs.srv import ApplyPlanningScene, GetCartesianPath, GetMotionPlan,
 from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.core import Core
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.planning.requests import LineGoal, PlanRequest
@@ -34,13 +33,8 @@ class MoveIt:
         }
         self._planning_timeout_s = ros2.planning_time_s + ros2.service_timeout_s
 
-    def attach(self, core: Core) -> None:
-        """Name the guard whose arm is meant. Call it before anything else."""
-        self._core = core
-
-    async def propose(self, request: PlanRequest) -> Trajectory:
+    async def propose(self, arm: Arm, request: PlanRequest) -> Trajectory:
         """Raises `PlanningError` if MoveIt has no plan for this goal, and `RobotError` if it does not answer."""
-        arm = self._core.configured().arm
         return await self._link.run(partial(self._plan, arm, request), self._planning_timeout_s)
 
     def close(self) -> None:

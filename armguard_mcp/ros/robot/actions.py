@@ -19,7 +19,7 @@ from rclpy.task import Future
 from unique_identifier_msgs.msg import UUID
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.ports import Outcome
+from armguard_mcp.guard.safety.ports import Outcome
 from armguard_mcp.ros.names import cancel_service, goal_service
 from armguard_mcp.ros.runtime import RosRuntime, send
 from armguard_mcp.text import one_line

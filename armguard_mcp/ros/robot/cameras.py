@@ -9,7 +9,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.ports import CameraFrame
+from armguard_mcp.guard.safety.ports import CameraFrame
 from armguard_mcp.ros.messages import best_effort, seconds
 from armguard_mcp.ros.runtime import RosRuntime, eventually
 from armguard_mcp.text import quoted

@@ -7,7 +7,7 @@ from geometry_msgs.msg import WrenchStamped
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
-from armguard_mcp.guard.ports import ContactListener, TorqueSample
+from armguard_mcp.guard.safety.ports import ContactListener, TorqueSample
 from armguard_mcp.guard.wrenches import wrench_sample
 from armguard_mcp.policy import Policy
 from armguard_mcp.ros.messages import best_effort, seconds

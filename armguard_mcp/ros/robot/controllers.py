@@ -8,7 +8,7 @@ from lifecycle_msgs.msg import State
 from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.ports import Controller
+from armguard_mcp.guard.safety.ports import Controller
 from armguard_mcp.policy import Ros2
 from armguard_mcp.ros.messages import duration
 from armguard_mcp.ros.names import resolve

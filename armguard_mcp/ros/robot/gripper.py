@@ -6,7 +6,7 @@ from control_msgs.action import GripperCommand as GripperCommandAction
 from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.ports import Goal, GripperCommand
+from armguard_mcp.guard.safety.ports import Goal, GripperCommand
 from armguard_mcp.policy import Policy
 from armguard_mcp.ros.messages import installed
 from armguard_mcp.ros.names import resolve

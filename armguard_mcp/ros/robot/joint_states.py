@@ -11,7 +11,7 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 
-from armguard_mcp.guard.ports import GripperSample, JointSample
+from armguard_mcp.guard.safety.ports import GripperSample, JointSample
 from armguard_mcp.ros.messages import best_effort, seconds
 
 MESSAGES_KEPT = 64

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 
-from armguard_mcp.guard.ports import JointReading
+from armguard_mcp.guard.safety.ports import JointReading
 from armguard_mcp.ros.robot.joint_states import Inbox, readings
 
 MAX_JOINTS = 512

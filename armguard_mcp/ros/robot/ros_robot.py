@@ -11,7 +11,7 @@ from rclpy.action import get_action_names_and_types
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from armguard_mcp.guard.ports import (
+from armguard_mcp.guard.safety.ports import (
     CameraFrame,
     ContactListener,
     Controller,
@@ -45,11 +45,6 @@ from armguard_mcp.ros.robot.trajectories import trajectory_failure, trajectory_g
 from armguard_mcp.ros.robot.transforms import Transforms
 from armguard_mcp.ros.runtime import RosRuntime
 from armguard_mcp.text import one_line
-
-
-def actuates(policy: Policy) -> bool:
-    """Whether the policy enables a tool that commands the robot."""
-    return not {"motion", "gripper", "control"}.isdisjoint(policy.tools.enabled)
 
 
 class RosRobot:
@@ -108,14 +103,14 @@ class RosRobot:
         if self._description is None and policy.robot.urdf is None:
             hint = "start robot_state_publisher, or set ros2.robot_description_topic or robot.urdf"
             missing.append(f"the URDF on {self._description_topic} ({hint})")
-        if actuates(policy) and not self._manager.ready():
+        if policy.tools.actuate and not self._manager.ready():
             hint = "start the robot's driver, or set ros2.controller_manager"
             missing.append(f"the controller manager {self._manager.name} ({hint})")
-        needs_wrench = actuates(policy) and policy.force.require_wrench
+        needs_wrench = policy.tools.actuate and policy.force.require_wrench
         if needs_wrench and self._wrench_topic and not self._contact.wrench_heard:
             hint = "activate its broadcaster, or set ros2.wrench_topic; mock hardware has none"
             missing.append(f"the wrench on {self._wrench_topic} ({hint})")
-        if actuates(policy) and self._torques_topic and not self._contact.torques_heard:
+        if policy.tools.actuate and self._torques_topic and not self._contact.torques_heard:
             hint = "activate their broadcaster, correct ros2.joint_torques_topic, or write null if the robot has none"
             missing.append(f"the joint torques on {self._torques_topic} ({hint})")
         return missing

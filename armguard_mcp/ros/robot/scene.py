@@ -9,7 +9,7 @@ import numpy as np
 from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.guard.ports import SceneListing
+from armguard_mcp.guard.safety.ports import SceneListing
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.urdf import load_urdf, parse_urdf

@@ -7,7 +7,7 @@ from typing import Any
 
 from rclpy.node import Node
 
-from armguard_mcp.guard.ports import Goal
+from armguard_mcp.guard.safety.ports import Goal
 from armguard_mcp.policy import Policy, PolicyError, Problem
 from armguard_mcp.policy.skills import Value
 from armguard_mcp.ros.names import goal_service, resolve

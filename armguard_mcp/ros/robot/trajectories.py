@@ -6,7 +6,7 @@ from control_msgs.action import FollowJointTrajectory
 from control_msgs.msg import JointTolerance
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from armguard_mcp.guard.ports import Tolerances
+from armguard_mcp.guard.safety.ports import Tolerances
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.ros.messages import duration
 

@@ -6,20 +6,26 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
 from armguard_mcp.contract.results import SafetyStatus
-from armguard_mcp.guard.core import Core
+from armguard_mcp.guard.safety.kernel import Kernel
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Finding = tuple[bytes, str, dict[str, object]]
 
 
-def diagnose(node_name: str, core: Core, status: SafetyStatus) -> list[Any]:
-    findings = {"guard": _guard(status), "e-stop": _estop(status), "force": _force(core), "envelope": _envelope(status)}
+def diagnose(node_name: str, kernel: Kernel, status: SafetyStatus) -> list[Any]:
+    findings = {
+        "guard": _guard(status),
+        "e-stop": _estop(status),
+        "force": _force(kernel, status),
+        "envelope": _envelope(status),
+        "protection": _protection(status),
+    }
     return [
         DiagnosticStatus(
             level=level,
             name=f"{node_name.lstrip('/')}: {subject}",
             message=message,
-            hardware_id=core.policy.robot.name + (" (simulated)" if status.simulated else ""),
+            hardware_id=kernel.policy.robot.name + (" (simulated)" if status.simulated else ""),
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items() if value is not None],
         )
         for subject, (level, message, values) in findings.items()
@@ -43,16 +49,27 @@ def _estop(status: SafetyStatus) -> Finding:
     )
 
 
-def _force(core: Core) -> Finding:
-    limits, wrench = core.policy.force, core.contact.usable_wrench()
+def _force(kernel: Kernel, status: SafetyStatus) -> Finding:
+    limits, wrench = kernel.policy.force, kernel.observer.sensors.wrench().usable
     values: dict[str, object] = {"limit_n": limits.max_contact_force_n, "limit_nm": limits.max_contact_torque_nm}
     if wrench is None:
-        return ERROR if limits.require_wrench else WARN, core.contact.wrench_problem() or "no usable wrench", values
+        return (
+            ERROR if limits.require_wrench else WARN,
+            kernel.observer.sensors.wrench().problem or "no usable wrench",
+            values,
+        )
     force_n, torque_nm = math.hypot(*wrench.force_n), math.hypot(*wrench.torque_nm)
     values |= {"force_n": f"{force_n:.1f}", "torque_nm": f"{torque_nm:.2f}"}
-    if force_n > limits.max_contact_force_n or torque_nm > limits.max_contact_torque_nm:
-        return ERROR, "over the limit", values
+    if status.overload:
+        return ERROR, "over the limit", values | {"overload": status.overload}
     return OK, "within the limits", values
+
+
+def _protection(status: SafetyStatus) -> Finding:
+    values: dict[str, object] = {"watched": ", ".join(status.watched)}
+    return (
+        (WARN, f"not watched: {'; '.join(status.not_watched)}", values) if status.not_watched else (OK, "whole", values)
+    )
 
 
 def _envelope(status: SafetyStatus) -> Finding:

@@ -9,7 +9,7 @@ from geometry_msgs.msg import Point, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from armguard_mcp.guard.plans import Plan
+from armguard_mcp.guard.safety.plans import Plan
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.policy import Policy
@@ -73,7 +73,7 @@ def cell_markers(policy: Policy) -> Any:
 
 def plan_markers(arm: Arm, plan: Plan, state: str) -> Any:
     """The tool's path, a ball at its end, and a label. `state` is a key of `PLAN_COLOURS`."""
-    trajectory, colour, drawing = plan.planned.trajectory, PLAN_COLOURS[state], _Drawing(arm.base_frame)
+    trajectory, colour, drawing = plan.certificate.trajectory, PLAN_COLOURS[state], _Drawing(arm.base_frame)
     postures = trajectory.sample(np.linspace(0.0, trajectory.duration_s, PATH_POINTS))[0]
     path_m = arm.tcp_pose(postures)[:, :3, 3].tolist()
     drawing.lines("path", Marker.LINE_STRIP, path_m, colour)

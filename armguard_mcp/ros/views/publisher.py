@@ -10,8 +10,8 @@ from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
 
 from armguard_mcp.errors import NotAllowed
-from armguard_mcp.guard.core import Core
-from armguard_mcp.guard.status import safety_status
+from armguard_mcp.guard.safety.kernel import Kernel
+from armguard_mcp.guard.tools.status import safety_status
 from armguard_mcp.ros.messages import LATCHED
 from armguard_mcp.ros.names import resolve
 from armguard_mcp.ros.views.diagnostics import diagnose
@@ -22,9 +22,9 @@ DIAGNOSTICS_PERIOD_S = 1.0
 
 
 class Views:
-    def __init__(self, node: Node, core: Core, robot_namespace: str) -> None:
+    def __init__(self, node: Node, kernel: Kernel, robot_namespace: str) -> None:
         self._node = node
-        self._core = core
+        self._kernel = kernel
         self._status = node.create_publisher(String, "~/status", LATCHED)
         self._diagnostics = node.create_publisher(DiagnosticArray, resolve(robot_namespace, "/diagnostics"), 10)
         self._cell = node.create_publisher(MarkerArray, "~/markers/cell", LATCHED)
@@ -35,8 +35,8 @@ class Views:
         self._drawn: tuple[str, str] | None = None
 
     async def run(self) -> None:
-        self._cell.publish(cell_markers(self._core.policy))
-        unsubscribe = self._core.audit.subscribe(self._note_plan)
+        self._cell.publish(cell_markers(self._kernel.policy))
+        unsubscribe = self._kernel.audit.subscribe(self._note_plan)
         try:
             while True:
                 self._publish_status()
@@ -50,32 +50,32 @@ class Views:
             self._latest_plan_id = record["plan_id"]
 
     def _publish_status(self) -> None:
-        status = safety_status(self._core)
+        status = safety_status(self._kernel)
         text = status.model_dump_json()
         changed, self._status_text = text != self._status_text, text
         if changed:
             self._status.publish(String(data=text))
         if changed or time.monotonic() - self._diagnosed_s > DIAGNOSTICS_PERIOD_S - PERIOD_S / 2:
             self._diagnosed_s = time.monotonic()
-            array = DiagnosticArray(status=diagnose(self._node.get_fully_qualified_name(), self._core, status))
+            array = DiagnosticArray(status=diagnose(self._node.get_fully_qualified_name(), self._kernel, status))
             array.header.stamp = self._node.get_clock().now().to_msg()
             self._diagnostics.publish(array)
 
     def _publish_plan(self) -> None:
-        core, plan_id = self._core, self._latest_plan_id
-        if not plan_id or core.model is None:
+        kernel, plan_id = self._kernel, self._latest_plan_id
+        if not plan_id or kernel.mode.envelope is None:
             return
         try:
-            plan = core.plans.find(plan_id)
+            plan = kernel.plans.find(plan_id)
         except NotAllowed:  # a burst of plans has pushed it out of the store
             return
-        activity = core.slots.get("arm")
+        activity = kernel.activities.slots.get("arm")
         if activity and activity.plan and activity.committed:
             plan, state = activity.plan, "running"
-        elif plan.planned.verdict.rejected:
+        elif plan.certificate.verdict.rejected:
             state = "rejected"
         else:
             state = "ended" if plan.ended else "planned"
         if self._drawn != (plan.plan_id, state):
             self._drawn = plan.plan_id, state
-            self._plan.publish(plan_markers(core.model.arm, plan, state))
+            self._plan.publish(plan_markers(kernel.mode.envelope.arm, plan, state))

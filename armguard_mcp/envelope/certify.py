@@ -1,0 +1,190 @@
+"""Turns what a planner proposes into the only thing that can be sent to the robot.
+
+Of a proposal, only the numbers of its trajectories and its gripper widths are taken. They are copied, and judged under
+conditions that follow from the guard's own measurements.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.envelope.envelope import Envelope
+from armguard_mcp.envelope.form import form_violations
+from armguard_mcp.envelope.verdict import Conditions, Verdict
+from armguard_mcp.errors import RobotError
+from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.payload import payload_of
+from armguard_mcp.model.rotations import Array
+from armguard_mcp.model.trajectory import Trajectory, joined, standing
+
+OPENING_TOLERANCE_M = 0.001
+_JOINED_RAD = 1e-9
+
+
+@dataclass(frozen=True)
+class ProposedLeg:
+    """The two flags can only make the judgement, or the checks before and during the motion, stricter."""
+
+    name: str
+    trajectory: Trajectory
+    straight: bool
+    fingers_still: bool
+
+
+@dataclass(frozen=True)
+class FingerMove:
+    name: str
+    kind: Literal["move", "grasp"]
+    width_m: float
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the guard has measured, and what it was asked for.
+
+    Attributes:
+        around: The conditions at the start.
+        may_grip: The plan is a pick or a place, so it may have several steps and move the fingers.
+        target: The object that a grasp takes.
+    """
+
+    start_rad: tuple[float, ...]
+    opening_m: float | None
+    around: Conditions
+    may_grip: bool = False
+    target: SceneObject | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One leg or, with `fingers` and a null trajectory, one gripper action.
+
+    Attributes:
+        conditions: What the verdict relies on. If `opening_m` is set, the fingers must be within it.
+        handled: The object that an earlier step took or let go of, which is no longer where the scene had it.
+    """
+
+    name: str
+    trajectory: Trajectory
+    conditions: Conditions
+    verdict: Verdict
+    fingers: FingerMove | None = None
+    handled: str | None = None
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The steps, with the path and the verdict of them all. That may be a rejection. The arrays are read-only."""
+
+    steps: tuple[Step, ...]
+    has_steps: bool
+    trajectory: Trajectory
+    verdict: Verdict
+
+
+def certify(envelope: Envelope, situation: Situation, proposal: Sequence[ProposedLeg | FingerMove]) -> Certificate:
+    """Judge each step from where the last one ends. Raises `RobotError` for a proposal that cannot be judged."""
+    if not proposal or not isinstance(proposal[0], ProposedLeg) or (len(proposal) > 1 and not situation.may_grip):
+        raise RobotError("the planner's steps are not those of the plan that was asked for")
+    arm, steps = envelope.arm, list[Step]()
+    here_rad, opening_m, around, handled = np.array(situation.start_rad), situation.opening_m, situation.around, None
+    for part in proposal:
+        span_m = opening_span_m(arm, opening_m)
+        if isinstance(part, FingerMove):
+            conditions = replace(around, opening_m=span_m)
+            verdict = judge_finger_move(envelope, here_rad, opening_m or 0.0, part, conditions)
+            steps.append(Step(part.name, standing(arm.joint_names, here_rad), conditions, verdict, part, handled))
+            before, around = around.held, after_finger_move(arm, here_rad, opening_m, part, around, situation.target)
+            handled = moved.name if around.held is not before and (moved := around.held or before) else handled
+            opening_m = part.width_m
+            continue
+        trajectory = _sealed(part.trajectory, arm, here_rad)
+        is_pinned = part.fingers_still or situation.may_grip or around.held or around.touching or around.touched
+        conditions = replace(
+            around, cartesian=around.cartesian or part.straight, opening_m=span_m if is_pinned else None
+        )
+        steps.append(Step(part.name, trajectory, conditions, envelope.judge(trajectory, conditions), None, handled))
+        here_rad, around = trajectory.positions_rad[-1], replace(around, touched=None)
+    whole = combine(envelope, steps) if situation.may_grip else (steps[0].trajectory, steps[0].verdict)
+    return Certificate(tuple(steps), situation.may_grip, *whole)
+
+
+def opening_span_m(arm: Arm, opening_m: float | None) -> tuple[float, float] | None:
+    """Return the openings that count as this one, or None if there are no fingers or their opening is unknown."""
+    if opening_m is None or not arm.max_opening_m:
+        return None
+    width_m = min(max(opening_m, 0.0), arm.max_opening_m)
+    return max(width_m - OPENING_TOLERANCE_M, 0.0), min(width_m + OPENING_TOLERANCE_M, arm.max_opening_m)
+
+
+def judge_finger_move(envelope: Envelope, q: Array, opening_m: float, move: FingerMove, around: Conditions) -> Verdict:
+    """Judge a gripper step with the arm still. A grasp that finds nothing closes all the way."""
+    swept_m = (0.0 if move.kind == "grasp" else min(opening_m, move.width_m)), max(opening_m, move.width_m)
+    return Verdict((*envelope.judge_fingers(q, opening_m, swept_m, around), *envelope.judge_release(q, around)))
+
+
+def after_finger_move(
+    arm: Arm, q: Array, opening_m: float | None, move: FingerMove, around: Conditions, target: SceneObject | None
+) -> Conditions:
+    """Return the conditions once a gripper step has taken the target, or let go of what the hand held."""
+    tcp_pose, held = arm.tcp_pose(q), around.held
+    if move.kind == "grasp" and target:
+        others = tuple(each for each in around.objects if each != target)
+        return replace(around, held=payload_of(target, tcp_pose), objects=others)
+    if held and move.width_m > (opening_m or 0.0):
+        placed = () if held.name is None else (held.placed(tcp_pose),)
+        return replace(around, held=None, objects=around.objects + placed)
+    return around
+
+
+def combine(envelope: Envelope, steps: Sequence[Step]) -> tuple[Trajectory, Verdict]:
+    """Return the path and the verdict of some steps as one plan. The path is for show: the legs are what is sent."""
+    trajectory = joined([step.trajectory for step in steps])
+    travel_rad, too_much = envelope.judge_whole(trajectory)
+    said = {found.code for found in too_much}  # what the whole breaks need not be said again of a leg
+    violations: list[Violation] = []
+    clearances, start_s = [], 0.0
+    for number, step in enumerate(steps, start=1):
+        where = f"Step {number} ({step.name})"
+        violations += [
+            found.model_copy(update={"message": f"{where}: {found.message}", "detail": found.detail | {"step": number}})
+            for found in step.verdict.violations
+            if found.code not in said
+        ]
+        if closest := step.verdict.clearance:
+            clearances.append(closest.model_copy(update={"time_s": start_s + closest.time_s}))
+        start_s += step.trajectory.duration_s
+    verdicts = [step.verdict for step in steps]
+    return trajectory, Verdict(
+        violations=(*violations, *too_much),
+        clearance=min(clearances, key=lambda closest: closest.distance_m, default=None),
+        max_joint_velocity_ratio=max(each.max_joint_velocity_ratio for each in verdicts),
+        max_joint_acceleration_ratio=max(each.max_joint_acceleration_ratio for each in verdicts),
+        max_joint_travel_rad=travel_rad,
+        tcp_path_length_m=sum(each.tcp_path_length_m for each in verdicts),
+        peak_tcp_speed_mps=max(each.peak_tcp_speed_mps for each in verdicts),
+        speed_fraction=max(each.speed_fraction for each in verdicts),
+    )
+
+
+def _sealed(proposed: Trajectory, arm: Arm, start_rad: Array) -> Trajectory:
+    """Copy the points into memory that cannot be written, and leave behind whatever the planner has cached."""
+
+    def copy(values: Array) -> Array:
+        return np.frombuffer(np.asarray(values, dtype=float).tobytes()).reshape(np.shape(values))
+
+    # ROS carries whole nanoseconds, and what is judged must be what is sent.
+    points = copy(np.round(proposed.times_s, 9)), copy(proposed.positions_rad)
+    rates = (
+        None if each is None else copy(each) for each in (proposed.velocities_radps, proposed.accelerations_radps2)
+    )
+    trajectory = Trajectory(tuple(proposed.joint_names), *points, *rates)
+    if malformed := form_violations(trajectory, arm.joint_names):
+        raise RobotError(f"{malformed[0].code}: {malformed[0].message}")
+    if np.abs(trajectory.positions_rad[0] - start_rad).max() > _JOINED_RAD:
+        raise RobotError("the planner's trajectory does not start where the arm will be")
+    return trajectory

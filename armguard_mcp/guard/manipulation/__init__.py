@@ -1,0 +1,1 @@
+"""What the hand holds, the scene, touches, and the steps of a pick or a place."""

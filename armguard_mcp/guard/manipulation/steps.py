@@ -1,0 +1,103 @@
+"""Runs the steps of a plan in turn, each admitted by itself, until one fails. A plain move has one step."""
+
+import contextlib
+from dataclasses import dataclass
+
+from armguard_mcp.envelope.certify import FingerMove
+from armguard_mcp.errors import ArmguardError, RobotError
+from armguard_mcp.guard.manipulation.fingers import Fingers
+from armguard_mcp.guard.manipulation.scene import SceneState
+from armguard_mcp.guard.safety.actions import Move, MoveFingers
+from armguard_mcp.guard.safety.activities import Activity
+from armguard_mcp.guard.safety.admission import Describe
+from armguard_mcp.guard.safety.brake import Halt
+from armguard_mcp.guard.safety.checks import gripper_limits
+from armguard_mcp.guard.safety.kernel import Kernel
+from armguard_mcp.guard.safety.plans import Plan
+from armguard_mcp.guard.safety.ports import GripperCommand
+from armguard_mcp.guard.safety.reasons import StopCode, StopReason
+from armguard_mcp.guard.safety.watch import Permit
+
+GRASP_FORCE_SHARE = 0.5
+GRASP_EPSILON_M = 0.005
+
+
+@dataclass
+class StepRunner:
+    """The activity holds its slots from the plan's first check to its end, and afterwards the reasons for a stop.
+
+    Attributes:
+        sent: Something has gone to the robot.
+        halt: How the arm was stopped, if it was.
+    """
+
+    kernel: Kernel
+    scene: SceneState
+    activity: Activity
+    plan: Plan
+    describe: Describe
+    number: int = 0
+    sent: bool = False
+    halt: Halt | None = None
+
+    async def run(self) -> None:
+        """Raises the refusal of the first step, unless a stop caused it. That of a later step becomes a reason."""
+        activity, certificate = self.activity, self.plan.certificate
+        for number, step in enumerate(certificate.steps, start=1):
+            self.number = number
+            try:
+                await (self._grip(step.fingers) if step.fingers else self._move())
+            except ArmguardError as error:
+                if not (self.sent or (activity.committed and activity.reasons)):
+                    raise
+                if not activity.reasons:
+                    activity.interrupt(StopReason(StopCode.STEP_FAILED, str(error)))
+            if activity.reasons or self.kernel.policy.dry_run:
+                break
+        if activity.reasons and self.sent:
+            # Between legs nothing of ours moves the arm, but standstill is measured all the same.
+            self.halt = self.halt or await self.kernel.supervisor.halt(activity)
+        elif self.sent and certificate.has_steps:
+            with contextlib.suppress(RobotError):  # the work is done, and the next plan looks again
+                await self.scene.refresh()
+
+    @property
+    def cause(self) -> str:
+        """Why the plan was cut short and, for a pick or a place, at which step."""
+        certificate, held = self.plan.certificate, self.scene.view()[2].held
+        if not certificate.has_steps:
+            return self.activity.cause
+        where = f"step {self.number} of {len(certificate.steps)} ({certificate.steps[self.number - 1].name})"
+        return f"{where}: {self.activity.cause}" + (f"; the fingers are still closed on {held.label}" if held else "")
+
+    async def _move(self) -> None:
+        kernel, start_rad = self.kernel, self.plan.certificate.steps[self.number - 1].trajectory.positions_rad[0]
+        baseline_n = self.scene.touches.series_baseline_n(kernel.mode.configured().arm.tcp_pose(start_rad)[:3, 3])
+        move = Move(plan=self.plan, number=self.number, series_baseline_n=baseline_n)
+        if permit := await kernel.gate.admit(self.activity, move, self.describe):
+            self.sent = True
+            self.halt = await kernel.supervisor.run(permit)
+            self._note_end(move, permit)
+
+    async def _grip(self, step: FingerMove) -> None:
+        limits = gripper_limits(self.kernel.policy)
+        squeeze = (GRASP_FORCE_SHARE * limits.max_grasp_force_n, GRASP_EPSILON_M, GRASP_EPSILON_M)
+        command = GripperCommand(step.kind, step.width_m, limits.max_speed_mps, *squeeze * (step.kind == "grasp"))
+        action = MoveFingers(plan=self.plan, number=self.number, command=command)
+        result = await Fingers(self.kernel, self.scene).actuate(self.activity, action, self.describe)
+        if not result.ok:
+            raise ArmguardError(result.message)
+
+    def _note_end(self, move: Move, permit: Permit) -> None:
+        if self.activity.goal is None:
+            return
+        envelope, conditions, joints = permit.envelope, move.step.conditions, self.kernel.observer.sensors.joints()
+        end_rad = joints.usable.positions_rad if joints.usable else move.step.trajectory.positions_rad[-1]
+        if conditions.touching:
+            baseline_n = move.series_baseline_n or permit.snapshot.wrench.require().force_n
+            in_contact = any(reason.code is StopCode.CONTACT for reason in self.activity.reasons)
+            end_m = envelope.arm.tcp_pose(end_rad)[:3, 3].tolist()
+            self.scene.touches.note_touch(end_m, conditions.touching, baseline_n, in_contact=in_contact)
+        else:
+            is_outside = bool(conditions.touched and envelope.judge_posture(end_rad, None, conditions))
+            self.scene.touches.note_move(needs_way_back=is_outside)

@@ -1,0 +1,165 @@
+"""What the guard has set going: the two slots, and the controllers that it activated.
+
+The crash marker in the latch and the watchdog's heartbeat follow every change.
+"""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.errors import Refused
+from armguard_mcp.guard.calls import Call
+from armguard_mcp.guard.safety.actions import Action, Kind
+from armguard_mcp.guard.safety.latch import Latch
+from armguard_mcp.guard.safety.plans import Plan
+from armguard_mcp.guard.safety.ports import Controller, Goal, Robot, Watchdog
+from armguard_mcp.guard.safety.reasons import StopCode, StopReason
+from armguard_mcp.guard.supervision import Supervision
+
+Slot = Literal["arm", "gripper"]
+
+
+class Busy(Refused):
+    """A refusal that passes by itself, and so leaves a plan usable."""
+
+
+class Activity:
+    """One call's hold on the arm or the gripper, from before its first check until its measured end.
+
+    Attributes:
+        plan: The plan that it runs, if any.
+        action: What it is doing, or seeks to. A pick or a place does several things in turn.
+        reasons: Every reason found to stop it, oldest first.
+        approval: Who allowed it: "policy", "human" or "no_elicitation_client".
+        warnings: The soft violations that the approval covers.
+        committed: Its record is on disk, or on its way there.
+        interruptible: False while a cancel would let go of something that the gripper holds.
+    """
+
+    def __init__(self, call: Call, label: str) -> None:
+        self.call, self.label = call, label
+        self.plan: Plan | None = None
+        self.action = Action()
+        self.goal: Goal | None = None
+        self.reasons: tuple[StopReason, ...] = ()
+        self.approval = "policy"
+        self.warnings: list[Violation] = []
+        self.committed = False
+        self.interruptible = True
+        self.ended = asyncio.Event()
+        self._woken = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._lock = threading.Lock()
+
+    @property
+    def cause(self) -> str:
+        """All the reasons, as text."""
+        return "; ".join(reason.text for reason in self.reasons)
+
+    def interrupt(self, reason: StopReason | None = None) -> None:
+        """Add a reason and cancel the goal at once, from any thread."""
+        with self._lock:
+            self.reasons += (reason,) if reason else ()
+            goal = self.goal
+        if goal and self.interruptible and not goal.outcome.done():
+            goal.cancel()
+        self._loop.call_soon_threadsafe(self._woken.set)
+
+    def revise(self, first: StopReason, peak: StopReason) -> None:
+        """Put the peak of a load in place of the sample that tripped its limit."""
+        with self._lock:
+            self.reasons = tuple(peak if reason is first else reason for reason in self.reasons)
+
+    def track(self, goal: Goal) -> None:
+        """Take charge of a goal that was just sent. An interruption on another thread may have beaten it."""
+        with self._lock:
+            self.goal = goal
+        goal.outcome.add_done_callback(lambda _: self._woken.set())
+        if self.reasons:
+            self.interrupt()
+
+    async def pause(self, period_s: float) -> None:
+        """Sleep, but no longer than until an interruption or the goal's outcome."""
+        timer = self._loop.call_later(period_s, self._woken.set)
+        await self._woken.wait()
+        timer.cancel()
+        self._woken.clear()
+
+
+class Activities:
+    """`activated` holds the commanding controllers that the guard activated, other than the trajectory controller."""
+
+    def __init__(self, robot: Robot, latch: Latch, watchdog: Watchdog | None) -> None:
+        self._robot, self._latch, self._watchdog = robot, latch, watchdog
+        self.slots: dict[Slot, Activity] = {}
+        self.activated: frozenset[str] = frozenset()
+
+    def __iter__(self) -> Iterator[Activity]:
+        return iter(dict.fromkeys(self.slots.values()))
+
+    @contextlib.contextmanager
+    def claim(self, slot: Slot, call: Call, label: str) -> Iterator[Activity]:
+        """Take a slot before any check, so that a stop always finds the call."""
+        activity = Activity(call, label)
+        self.extend(activity, slot)
+        if call.abandoned:
+            activity.interrupt(StopReason(StopCode.REQUESTED, "the call was cancelled"))
+        try:
+            yield activity
+        finally:
+            self.slots = {name: holder for name, holder in self.slots.items() if holder is not activity}
+            activity.ended.set()
+            if activity.committed:
+                self.declare()
+
+    def extend(self, activity: Activity, slot: Slot) -> None:
+        """Give an activity this slot too, until it ends."""
+        if busy := self.slots.get(slot):
+            raise Busy(f"{busy.label} is running. Wait for it, or call stop_motion")
+        self.slots[slot] = activity
+
+    def set_activated(self, names: frozenset[str]) -> None:
+        if names != self.activated:
+            self.activated = names
+            self.declare()
+
+    def keep_activated(self, listed: Iterable[Controller]) -> None:
+        """Forget those that are no longer active."""
+        self.set_activated(self.activated & {each.name for each in listed if each.state == "active"})
+
+    def arm_goal(self) -> Goal | None:
+        """Return the guard's own goal that moves the arm, if it has one."""
+        arm = self.slots.get("arm")
+        return arm.goal if arm and arm.action.moves_arm else None
+
+    def interrupt_unapproved(self) -> None:
+        """After a human's "no", stop the plan that is under way unless a human approved it."""
+        arm = self.slots.get("arm")
+        if arm and arm.committed and arm.plan and arm.approval != "human":
+            arm.interrupt(StopReason(StopCode.DECLINED, "a human declined a motion, and no human approved this one"))
+
+    def declare(self) -> None:
+        """Tell the latch and the watchdog what is under way."""
+        labels = [activity.label for activity in self if activity.committed]
+        self._latch.set_actuating((*labels, *(f"the use of {name}" for name in sorted(self.activated))))
+        self.beat()
+
+    def beat(self) -> None:
+        """Tell the watchdog that the guard is alive, and what to stop once it is not."""
+        if self._watchdog is None:
+            return
+        running = {activity.action.kind: activity for activity in self if activity.committed}
+        gripper, skill = running.get(Kind.GRIPPER), Kind.SKILL in running
+        # A skill may stream to the controller, and nobody would be left to see whether a cancel stops that.
+        controllers = self.activated | ({self._robot.arm_controller} if skill else set())
+        self._watchdog.beat(
+            Supervision(
+                moving=Kind.MOTION in running or Kind.TOUCH in running,
+                gripper_action=bool(gripper and gripper.interruptible),
+                controllers=tuple(sorted(controllers)),
+                skill=skill,
+            )
+        )

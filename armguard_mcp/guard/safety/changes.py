@@ -1,0 +1,45 @@
+"""How the surroundings differ from those that a proof relied on."""
+
+import math
+from collections.abc import Sequence
+
+from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.payload import Payload, object_label, shift_m
+
+OBJECT_SHIFT_M = 0.002
+PAYLOAD_SHIFT_M = 0.004
+"""A grasp leaves an object about this close to where it was planned to be."""
+
+
+def load_change(before: Payload | None, now: Payload | None) -> str | None:
+    """Say how what the hand holds differs from what a proof took it to hold."""
+    if before is None or now is None or before.name != now.name:
+        then, held = (payload.label if payload else "an empty hand" for payload in (before, now))
+        return None if before is now else f"it was checked with {then}, and now there is {held}"
+    moved_m = shift_m(before, now)
+    return f"{now.label} is {1000 * moved_m:.0f} mm from its place in the hand" if moved_m > PAYLOAD_SHIFT_M else None
+
+
+def object_change(before: Sequence[SceneObject], now: Sequence[SceneObject], but: str | None) -> str | None:
+    """Say how the objects differ, leaving aside one named `but`. Objects may share a name, so it excuses only one."""
+    gone, come = not_among(before, now), not_among(now, before)
+    for changed in (gone, come):
+        if excused := next((each for each in changed if each.name == but), None):
+            changed.remove(excused)
+    if not (gone or come):
+        return None
+    first = (gone or come)[0]
+    if gone and (moved := next((each for each in come if each.name == first.name), None)):
+        return f"{object_label(first.name)} has moved {1000 * shift_m(first, moved):.0f} mm"
+    return f"{object_label(first.name)} has come or gone"
+
+
+def not_among(these: Sequence[SceneObject], those: Sequence[SceneObject]) -> list[SceneObject]:
+    """Return those of `these` that have no match, by name and place, in `those`."""
+    exact = set(those)
+    return [each for each in these if each not in exact and not any(_is_same(each, other) for other in those)]
+
+
+def _is_same(one: SceneObject, other: SceneObject) -> bool:
+    is_near = one.name == other.name and math.dist(one.position_m, other.position_m) <= OBJECT_SHIFT_M
+    return is_near and shift_m(one, other) <= OBJECT_SHIFT_M

@@ -1,0 +1,238 @@
+"""The one supervisor. It sends what was admitted, and runs that action's row of monitors until the measured end."""
+
+import asyncio
+import contextlib
+import logging
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from armguard_mcp.audit import AuditLog
+from armguard_mcp.guard.calls import Call
+from armguard_mcp.guard.safety.actions import Action, Kind, Move, Reconfigure
+from armguard_mcp.guard.safety.activities import Activities, Activity
+from armguard_mcp.guard.safety.approvals import Approvals
+from armguard_mcp.guard.safety.brake import Halt
+from armguard_mcp.guard.safety.course import Course, JudgeRest
+from armguard_mcp.guard.safety.loads import LoadHistory
+from armguard_mcp.guard.safety.monitors import MONITORS
+from armguard_mcp.guard.safety.monitors.monitor import Progress, Start
+from armguard_mcp.guard.safety.observer import Observer
+from armguard_mcp.guard.safety.plans import PlanStore
+from armguard_mcp.guard.safety.ports import TorqueSample, WrenchSample
+from armguard_mcp.guard.safety.reasons import StopCode, StopReason
+from armguard_mcp.guard.safety.snapshot import Snapshot
+from armguard_mcp.guard.safety.stops import Stops
+from armguard_mcp.guard.safety.watch import Permit, Watch
+from armguard_mcp.guard.tasks import Tasks
+from armguard_mcp.guard.timestamps import utc_text
+
+logger = logging.getLogger(__name__)
+
+PERIOD_S = 0.01
+REST_PERIOD_S = 0.05
+# After the process itself was held up, samples are waiting to be read. They get this long before they count as lost.
+CATCH_UP_S = 0.005
+GRIPPER_CANCEL_S = 1.0
+RETRY_S = 1.0
+SETTLED_WITHIN_S = 3.0
+
+
+class Supervisor:
+    """The `on_` methods belong to the thread that receives samples, and the rest to the loop."""
+
+    def __init__(
+        self,
+        observer: Observer,
+        activities: Activities,
+        plans: PlanStore,
+        approvals: Approvals,
+        stops: Stops,
+        audit: AuditLog,
+        tasks: Tasks,
+        judge_rest: JudgeRest,
+    ) -> None:
+        self._observer, self._robot, self._activities, self._plans = observer, observer.robot, activities, plans
+        self._approvals, self._stops, self._audit, self._tasks = approvals, stops, audit, tasks
+        self._judge_rest = judge_rest
+        self._loads = LoadHistory()
+        # Replaced whole, never changed, since the receiving thread reads it.
+        self._watches: dict[Activity, Watch] = {}
+        self._moved_s = self._released_s = -math.inf
+        self.rest: Snapshot | None = None
+        self.uncommanded_motion_at: str | None = None
+        self._robot.listen(self)
+
+    def on_wrench(self, sample: WrenchSample) -> None:
+        self._observer.sensors.on_wrench(sample)
+        for watch in self._watches.values():
+            if not watch.activity.ended.is_set():
+                watch.on_wrench(sample)
+
+    def on_joint_torques(self, sample: TorqueSample) -> None:
+        self._observer.sensors.on_joint_torques(sample)
+        for watch in self._watches.values():
+            if not watch.activity.ended.is_set():
+                watch.on_joint_torques(sample)
+
+    def max_force_n(self, activity: Activity) -> float | None:
+        """Return the highest force during a running activity, if force was measured throughout."""
+        return watch.max_force_n if (watch := self._watches.get(activity)) else None
+
+    async def run(self, permit: Permit) -> Halt | None:
+        """Send the action, and watch it to its measured end. Return how the arm was stopped, if it was.
+
+        The activity then holds the reasons. Force stays watched until it ends, or its next action is sent.
+        """
+        activity, action = permit.activity, permit.action
+        watch = self._open(permit, action.kind)
+        activity.interruptible = action.may_cancel(permit.snapshot.hand, permit.snapshot.hand)
+        self._activities.beat()
+        if (goal := action.send(self._robot, permit.envelope.policy)) is None:
+            watch.is_done = True
+            return None
+        activity.track(goal)
+        if action.moves_arm:
+            self.uncommanded_motion_at = None
+        with self._failing_safe():
+            await self._tick_until(watch, lambda: watch.is_done or bool(activity.reasons))
+            if not action.moves_arm:
+                given_up_s = self._robot.now_s() + GRIPPER_CANCEL_S
+                await self._tick_until(watch, lambda: watch.is_done or self._robot.now_s() > given_up_s)
+                activity.interruptible &= not watch.is_done  # from here on a cancel could only let go
+                self._activities.beat()
+                await self._conclude(watch)
+            elif activity.reasons:
+                return await self.halt(activity)
+            elif action.kind is Kind.SKILL:
+                self._robot.cancel_arm_goals()  # it may have left one waiting
+        self.check_rest()
+        return None
+
+    async def halt(self, activity: Activity) -> Halt:
+        """Bring the arm to a measured standstill, while the sensing monitors go on and add their reasons."""
+        is_blind = any(reason.code is StopCode.JOINTS_LOST for reason in activity.reasons)
+        stopping = self._stops.brake.apply(self._activities.arm_goal(), blind=is_blind)
+        if watch := self._watches.get(activity):
+            while not stopping.done():
+                await asyncio.wait([stopping], timeout=PERIOD_S)
+                watch.tick(self._observer.observe())
+            await self._conclude(watch)
+        halt = await stopping
+        self.check_rest()
+        return halt
+
+    def oversee(self, permit: Permit) -> None:
+        """Watch a change to the controllers or the driver, which the caller makes next, until its activity ends."""
+        activity, action = permit.activity, permit.action
+        assert isinstance(action, Reconfigure)
+        if action.hands_over_to:  # beforehand, so that a stop during the switch covers them
+            self._activities.set_activated(self._activities.activated | action.hands_over_to)
+            if not self._has_custody():
+                holder = Activity(Call("custody", {}, activity.call.caller), "custody")
+                self._tasks.spawn(self._keep_custody(self._open(replace(permit, activity=holder), Kind.CONTROLLER)))
+        watch = self._open(permit, Kind.MAINTENANCE)
+        self._tasks.spawn(self._tick_until(watch, activity.ended.is_set))
+
+    async def settled(self) -> None:
+        """Wait until what is being stopped has ended, and all its reasons are known."""
+        is_leaving = self._observer.mode.state != "active"
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(SETTLED_WITHIN_S):
+                for activity in [each for each in (*self._activities, *self._watches) if each.reasons or is_leaving]:
+                    await activity.ended.wait()
+        await self._stops.brake.released()
+
+    async def watch_rest(self) -> None:
+        """Run for as long as the guard does. The heartbeat comes from here, so it proves that this loop turns."""
+        while True:
+            self._activities.beat()
+            self._approvals.expire()
+            now = self.check_rest()
+            if self._activities.activated and not self._has_custody() and now.now_s - self._released_s > RETRY_S:
+                self._released_s = now.now_s
+                self._tasks.spawn(self._stops.release_controllers())
+            await asyncio.sleep(REST_PERIOD_S)
+
+    def check_rest(self) -> Snapshot:
+        """Run the monitors that never pause, and return the snapshot that they judged."""
+        now, envelope = self._observer.observe(), self._observer.mode.envelope
+        if envelope is None:
+            return now
+        start = Start(self.rest or now)
+        found = (monitor(envelope, Action(), start).check(now, Progress()) for monitor in MONITORS[Kind.REST])
+        reasons = list(filter(None, found))
+        is_commanded = bool(self._activities.arm_goal()) or self._stops.brake.is_applied
+        if reasons or is_commanded or self.rest is None or self.rest.joints.problem or now.joints.problem:
+            self.rest = now
+        for reason in reasons:
+            if reason.code is not StopCode.UNCOMMANDED_MOTION:
+                self._stops.trip(reason)
+            elif not is_commanded:
+                self._note_uncommanded_motion(reason, now)
+        return now
+
+    def _open(self, permit: Permit, kind: Kind) -> Watch:
+        envelope, action, now = permit.envelope, permit.action, permit.snapshot
+        if kind is not Kind.MAINTENANCE:
+            self._loads.begin(envelope, action, now)
+        course = Course(envelope, action.step, now, self._judge_rest, self._tasks) if isinstance(action, Move) else None
+        watch = Watch(
+            permit,
+            kind,
+            Start(now, self._loads.lowest, self._loads.weight_n),
+            course,
+            self._stops,
+            self._watches.get(permit.activity),
+        )
+        running = {activity: each for activity, each in self._watches.items() if not activity.ended.is_set()}
+        self._watches = running | {permit.activity: watch}
+        return watch
+
+    async def _tick_until(self, watch: Watch, is_over: Callable[[], bool]) -> None:
+        while not is_over():
+            due_s = self._robot.now_s() + PERIOD_S
+            await watch.activity.pause(PERIOD_S)
+            if self._robot.now_s() > due_s + PERIOD_S and not watch.activity.reasons:
+                await asyncio.sleep(CATCH_UP_S)
+            watch.tick(self._observer.observe())
+
+    async def _conclude(self, watch: Watch) -> None:
+        await asyncio.sleep(0)  # the last reasons reach the latch by way of the loop
+        watch.publish_peaks()
+
+    def _has_custody(self) -> bool:
+        return any(watch.kind is Kind.CONTROLLER and not each.ended.is_set() for each, watch in self._watches.items())
+
+    async def _keep_custody(self, watch: Watch) -> None:
+        """Others can move the arm through a controller that the guard activated. Once this ends, it is released."""
+        activity, mode = watch.activity, self._observer.mode
+
+        def is_over() -> bool:
+            return bool(
+                activity.reasons or mode.latch.engaged or mode.state != "active" or not self._activities.activated
+            )
+
+        try:
+            with self._failing_safe():
+                await self._tick_until(watch, is_over)
+                if activity.reasons:
+                    await self.halt(activity)
+        finally:
+            activity.ended.set()
+
+    @contextlib.contextmanager
+    def _failing_safe(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._stops.trip(StopReason(StopCode.GUARD_FAILED, "the guard failed while the robot was at work"))
+            raise
+
+    def _note_uncommanded_motion(self, reason: StopReason, now: Snapshot) -> None:
+        voided, self.uncommanded_motion_at = self._plans.void(reason.text, stale=True), utc_text()
+        if voided or now.now_s - self._moved_s > RETRY_S:  # one record for one stretch of motion
+            detail = reason.violation.detail if reason.violation else {}
+            self._audit.record("uncommanded_motion", **detail, invalidated_plans=voided)
+            logger.warning("%s", reason.text)
+        self._moved_s = now.now_s

@@ -1,0 +1,57 @@
+"""What a tool's handler is given."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from armguard_mcp.contract.tools import Tool
+from armguard_mcp.envelope import Envelope
+from armguard_mcp.guard.manipulation.scene import SceneState
+from armguard_mcp.guard.safety.kernel import Kernel
+from armguard_mcp.guard.safety.ports import JointSample
+from armguard_mcp.guard.service.rate_limits import RateLimits
+from armguard_mcp.guard.service.worker import Worker
+from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.trajectory import Trajectory
+from armguard_mcp.planning.pipeline import Pipeline
+from armguard_mcp.planning.requests import PlanRequest
+from armguard_mcp.policy import Policy
+
+
+class Planner(Protocol):
+    """A planner in another process, such as MoveIt. Whatever it returns is retimed where needed, and certified."""
+
+    async def propose(self, arm: Arm, request: PlanRequest) -> Trajectory: ...
+
+
+@dataclass
+class LastResult:
+    """How the last plan or skill ended."""
+
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """`worker` plans and draws, and is not trusted. `certifier` runs the envelope alone."""
+
+    kernel: Kernel
+    scene: SceneState
+    tools: dict[str, Tool]
+    rate_limits: RateLimits
+    worker: Worker[Pipeline]
+    certifier: Worker[Envelope]
+    planner: Planner | None
+    last_result: LastResult = field(default_factory=LastResult)
+
+    @property
+    def policy(self) -> Policy:
+        return self.kernel.policy
+
+    @property
+    def arm(self) -> Arm:
+        """Refuses while the guard is unconfigured."""
+        return self.kernel.mode.configured().arm
+
+    def joints(self) -> JointSample:
+        """Return joint states that are fresh enough for a query or a plan, or raise `RobotError`."""
+        return self.kernel.observer.sensors.joints(self.policy.ros2.joint_state_max_age_s).require()
