@@ -10,6 +10,7 @@ SIM_NAMESPACE = "armguard_sim"
 GATEWAY_SOCKET = "gateway.sock"
 OPERATOR_SOCKET = "operator.sock"
 SIM_SOCKET = "sim.sock"
+LATCH_FILE = "latch.json"
 AUDIT_FILE = "audit.jsonl"
 
 

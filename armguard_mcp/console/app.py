@@ -89,7 +89,7 @@ class _Api:
 
     async def estop(self, body: Message) -> Message:
         operator = one_line(str(body.get("operator") or ""), 80)
-        return await run_in_threadpool(self._desk.ask, "estop", reason="stopped from the console", operator=operator)
+        return await run_in_threadpool(self._desk.estop, "stopped from the console", operator)
 
     async def reset_prompt(self, body: Message) -> Message:
         return await self._ask("reset_prompt", body)

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from armguard_mcp.console.desk import Desk, find_desks, only_desk
+from armguard_mcp.console.desk import Desk, find_desks, idle_desks, only_desk
 from armguard_mcp.errors import ArmguardError
+from armguard_mcp.pending_stops import leave_stop
 from armguard_mcp.text import one_line, quoted
 
 UNCONFIRMED = "THE STOP IS UNCONFIRMED: use the hardware stop"
@@ -26,15 +27,20 @@ def estop(state_dir: Path | None, reason: str, operator: str) -> int:
 
     def stop(desk: Desk) -> bool:
         try:
-            print(describe_status(desk, desk.ask("estop", reason=one_line(reason), operator=one_line(operator))))
+            print(describe_status(desk, desk.estop(one_line(reason), one_line(operator))))
         except ArmguardError as error:
             print(f"armguard: {error}. {UNCONFIRMED}", file=sys.stderr)
             return False
         return True
 
-    desks = find_desks(state_dir)
-    with ThreadPoolExecutor(len(desks)) as threads:
-        return 0 if all(list(threads.map(stop, desks))) else 2
+    idle = [] if state_dir else idle_desks()
+    try:
+        desks = find_desks(state_dir)
+        with ThreadPoolExecutor(len(desks)) as threads:
+            return 0 if all(list(threads.map(stop, desks))) else 2
+    finally:
+        for desk in idle:  # one of them may be about to restart
+            print(f"armguard: no guard runs. {leave_stop(desk.state_dir, reason, operator)}", file=sys.stderr)
 
 
 def reset(state_dir: Path | None, operator: str) -> int:

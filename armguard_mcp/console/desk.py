@@ -9,7 +9,8 @@ from typing import Any
 
 from armguard_mcp import sockets
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.paths import OPERATOR_SOCKET, launched_cells, state_root
+from armguard_mcp.paths import LATCH_FILE, OPERATOR_SOCKET, launched_cells, state_root
+from armguard_mcp.pending_stops import leave_stop
 
 TIMEOUT_S = 5.0
 
@@ -36,6 +37,13 @@ class Desk:
             raise ArmguardError(reply["error"])
         return reply
 
+    def estop(self, reason: str, operator: str) -> dict[str, Any]:
+        """Latch the e-stop. If the guard does not confirm it, leave it in the state folder, and raise."""
+        try:
+            return self.ask("estop", reason=reason, operator=operator)
+        except ArmguardError as error:
+            raise ArmguardError(f"{error}. {leave_stop(self.state_dir, reason, operator)}") from None
+
     def attach(self) -> socket.socket | None:
         """Return a stream of live frames, or None if no guard runs. It counts as an operator until it is closed."""
         if connection := sockets.connect(self.state_dir / OPERATOR_SOCKET):
@@ -48,10 +56,18 @@ def find_desks(state_dir: Path | None) -> list[Desk]:
     """Return the guard in this folder or, with none named, every one that was launched or runs in a default folder."""
     if state_dir:
         return [Desk(state_dir)]
-    folders = {*(folder.resolve() for folder in state_root().glob("*")), *launched_cells()}
-    if desks := [desk for desk in map(Desk, sorted(folders)) if _may_be_served(desk)]:
+    if desks := [desk for desk in _known_desks() if _may_be_served(desk)]:
         return desks
     raise ArmguardError(f"no guard is running under {state_root()}. If it has another folder, pass --state-dir")
+
+
+def idle_desks() -> list[Desk]:
+    """Return the launched and default folders in which a guard once ran, and none runs now."""
+    return [desk for desk in _known_desks() if not _may_be_served(desk) and (desk.state_dir / LATCH_FILE).exists()]
+
+
+def _known_desks() -> list[Desk]:
+    return list(map(Desk, sorted({*(folder.resolve() for folder in state_root().glob("*")), *launched_cells()})))
 
 
 def _may_be_served(desk: Desk) -> bool:

@@ -176,7 +176,7 @@ class _Watch:
     def _stop(self) -> None:
         self._word = ""
         try:
-            self._desk.ask("estop", reason="stopped from armguard watch", operator=self._operator)
+            self._desk.estop("stopped from armguard watch", self._operator)
         except ArmguardError as error:
             self._say(f"{one_line(str(error))}. {UNCONFIRMED}")
         else:

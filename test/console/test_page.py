@@ -164,8 +164,11 @@ async def test_a_frozen_or_ended_guard_is_unmistakable_and_the_page_follows_its_
     await expect(page.locator("#state-detail")).to_contain_text("No guard is running")
     await page.click("#stop")
     await expect(page.locator("#stop-failure")).to_contain_text("USE THE HARDWARE STOP")
+    await expect(page.locator("#stop-failure")).to_contain_text("The stop is kept")
     stack.revive()
-    await expect(page.locator("#state")).to_have_text("READY")
+    assert stack.status()["estopped"]
+    await expect(page.locator("#state")).to_have_text("E-STOP LATCHED")
+    await expect(page.locator("#stop-failure")).to_be_hidden()
     await expect(page.locator("#records b", has_text="server_start").first).to_be_attached()
 
 

@@ -22,6 +22,7 @@ from armguard_mcp.guard.service.guard import Guard
 from armguard_mcp.guard.service.operator_desk import OperatorDesk
 from armguard_mcp.guard.service.rate_limits import RateLimits
 from armguard_mcp.guard.service.state_folder import StateFolder
+from armguard_mcp.guard.service.stop_inbox import StopInbox
 from armguard_mcp.guard.service.worker import Worker
 from armguard_mcp.paths import OPERATOR_SOCKET
 from armguard_mcp.planning.pipeline import Pipeline
@@ -61,4 +62,5 @@ async def open_guard(
         kernel = Kernel(policy, observer, audit, lambda *given: certifier.run(Envelope.judge_rest, *given), clock)
         context = Context(kernel, scene, enabled_tools(policy), RateLimits(policy, clock), worker, certifier, planner)
         async with Guard(context).running() as guard, OperatorDesk(context).open_at(folder.path / OPERATOR_SOCKET):
+            StopInbox(kernel, folder.path).open()
             yield guard

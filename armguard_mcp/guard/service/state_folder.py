@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.paths import AUDIT_FILE, state_root
+from armguard_mcp.paths import AUDIT_FILE, LATCH_FILE, state_root
 
 
 class FolderInUse(ArmguardError):
@@ -43,7 +43,7 @@ class StateFolder:
 
     @property
     def latch_file(self) -> Path:
-        return self.path / "latch.json"
+        return self.path / LATCH_FILE
 
     @property
     def audit_file(self) -> Path:
