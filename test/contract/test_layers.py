@@ -32,6 +32,14 @@ def test_imports_point_one_way_and_ros_and_mcp_each_have_one_importer():
                 assert LAYERS.index(rest[0]) <= LAYERS.index(layer), f"{path} imports {rest[0]}"
 
 
+def test_the_kernel_imports_neither_the_planner_nor_the_rest_of_the_guard():
+    helpers = {"safety", "calls", "recent", "supervision", "tasks", "timestamps"}
+    for path in (PACKAGE / "guard" / "safety").rglob("*.py"):
+        for name in imports_of(path):
+            assert name[:2] != ["armguard_mcp", "planning"], path
+            assert name[:2] != ["armguard_mcp", "guard"] or name[2] in helpers, path
+
+
 def test_every_tool_has_a_handler():
     assert HANDLERS.keys() == TOOLS.keys()
 

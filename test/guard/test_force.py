@@ -44,7 +44,8 @@ async def test_over_the_limit_only_a_move_that_yields_runs_and_everyone_is_shown
     assert re.search(r"WARNING: .*force is 3[456] N", prompt)
     before_m = bench.sim("state")["tcp_position_m"][0]
     await move_by(bench, 0.03, 0, 0)
-    assert bench.sim("state")["tcp_position_m"][0] > before_m + 0.025 and not bench.kernel.latch.engaged
+    assert bench.sim("state")["tcp_position_m"][0] > before_m + 0.025
+    assert not bench.kernel.latch.state.force_violation
 
 
 async def test_a_move_into_a_load_that_came_at_rest_is_never_sent(bench):

@@ -72,7 +72,8 @@ class Actuation:
     async def start(self, bench):
         """Return the call's task, once the robot is at work."""
         task = asyncio.ensure_future(self.call(bench))
-        await eventually(lambda: self.is_under_way(bench.sim("state")))
+        await eventually(lambda: self.is_under_way(bench.sim("state")) or task.done())
+        assert self.is_under_way(bench.sim("state")), task.result()
         return task
 
 

@@ -101,7 +101,7 @@ def approval_still_covers_it(case: Case[Action]) -> None:
         raise Refused(f"{new[0].code} has come up since this was allowed. {new[0].message}")
 
 
-def no_monitor_objects(case: Case[Action]) -> None:
+def no_monitor_vetoes(case: Case[Action]) -> None:
     """What would stop the actuation keeps it from starting, so no retry runs with a sensor missing."""
     for monitor in (each for each in MONITORS[case.action.kind] if each.vetoes):
         if reason := monitor(case.envelope, case.action, Start(case.now)).check(case.now, Progress()):
@@ -305,8 +305,8 @@ Row = tuple[Callable[[Case[Any]], None], ...]
 _ANY: Row = (not_interrupted, guard_is_ready, brake_is_released, no_control_hazard, approval_still_covers_it)
 _PLAN: Row = (plan_is_usable, plan_is_not_rejected, fingers_are_still)
 _AS_CERTIFIED: Row = (arm_is_at_the_start, arm_is_at_rest, surroundings_are_as_certified, fingers_are_as_certified)
-_ARM: Row = (trajectory_controller_commands, no_monitor_objects)
-_FINGERS: Row = (no_monitor_objects, command_is_within_limits, interface_keeps_the_limits, load_is_yielded_to)
+_ARM: Row = (trajectory_controller_commands, no_monitor_vetoes)
+_FINGERS: Row = (no_monitor_vetoes, command_is_within_limits, interface_keeps_the_limits, load_is_yielded_to)
 _LEG: Row = (touch_can_tell_a_contact, load_is_yielded_to)
 _ALONE: Row = (fingers_are_still, arm_lets_the_fingers_move)
 _SWEEP: Row = (fingers_sweep_clear,)
@@ -318,5 +318,5 @@ CHECKS: dict[tuple[type[Action], bool], Row] = {
     (MoveFingers, True): (*_ANY, *_PLAN, *_FINGERS, *_AS_CERTIFIED),
     (MoveFingers, False): (*_ANY, *_ALONE, *_FINGERS, *_SWEEP),
     (RunSkill, False): (*_ANY, fingers_are_still, *_ARM, *_SKILL),
-    (Reconfigure, False): (*_ANY, no_monitor_objects, load_is_yielded_to),
+    (Reconfigure, False): (*_ANY, no_monitor_vetoes, load_is_yielded_to),
 }

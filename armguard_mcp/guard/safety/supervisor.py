@@ -157,9 +157,10 @@ class Supervisor:
     def check_rest(self) -> Snapshot:
         """Run the monitors that never pause, and return the snapshot that they judged."""
         now, envelope = self._observer.observe(), self._observer.mode.envelope
-        if envelope is None:
-            return now
         start = Start(self.rest or now)
+        if envelope is None:
+            self.rest = start.snapshot
+            return now
         found = (monitor(envelope, Action(), start).check(now, Progress()) for monitor in MONITORS[Kind.REST])
         reasons = list(filter(None, found))
         is_commanded = bool(self._activities.arm_goal()) or self._stops.brake.is_applied
