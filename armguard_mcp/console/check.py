@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from armguard_mcp.envelope import Envelope
+from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.guard.safety.actions import Kind
 from armguard_mcp.guard.safety.protection import protection
@@ -29,11 +29,16 @@ def check(policy_file: Path, urdf_file: Path | None, png_file: Path | None) -> i
         raise error.located(policy_file) from None
 
     home_rad = policy.robot.home_joint_positions
+    at_zero = Conditions(other_joints=tuple((name, 0.0) for name in envelope.other_joints))
     print(f"{policy_file} is valid. SHA-256 of its values: {policy_hash(policy)}")
     for name, text in (
         *_allowances(policy),
+        *(("measured", f"{name}, without whose position nothing moves") for name in envelope.other_joints),
         *(("note", note) for note in envelope.notes),
-        *(("warning", f"at home, {found.code}: {found.message}") for found in envelope.judge_posture(home_rad)),
+        *(
+            ("warning", f"at home, {found.code}: {found.message}")
+            for found in envelope.judge_posture(home_rad, around=at_zero)
+        ),
         *(("warning", text) for text in _gaps(policy)),
     ):
         print(f"  {name + ':':<12}{one_line(text, 2000)}")
@@ -63,7 +68,7 @@ def _allowances(policy: Policy) -> Iterator[tuple[str, str]]:
     yield "one plan", f"{travel}, {motion.max_duration_s:g} s"
     yield "contact", f"stops above {force.max_contact_force_n:g} N or {force.max_contact_torque_nm:g} Nm"
     if "motion" in policy.tools.enabled:
-        yield "watched", ", ".join(protection(policy, Kind.MOTION).watched)
+        yield "watched", ", ".join(protection(policy, [Kind.MOTION]).watched)
     if "gripper" in policy.tools.enabled and (hand := policy.gripper):
         yield "gripper", f"{hand.min_width_m:g} to {hand.max_width_m:g} m wide, up to {hand.max_grasp_force_n:g} N"
     if "control" in policy.tools.enabled:
@@ -81,7 +86,7 @@ def _gaps(policy: Policy) -> Iterator[str]:
     kinds = [
         kind for group, kind in (("motion", Kind.MOTION), ("gripper", Kind.GRIPPER)) if group in policy.tools.enabled
     ]
-    yield from dict.fromkeys(warning for kind in kinds for warning in protection(policy, kind).warnings)
+    yield from protection(policy, kinds).warnings
     if policy.approval.on_client_without_elicitation == "allow":
         yield "approval.on_client_without_elicitation is allow, so with no human in reach the answer is yes"
 

@@ -5,7 +5,7 @@ from armguard_mcp.envelope.form import MAX_POINTS
 from armguard_mcp.envelope.rules import RULES
 from armguard_mcp.envelope.speed import ESCAPE_SCALING, ESCAPE_TCP_SPEED_MPS
 from armguard_mcp.envelope.touch import TOUCH_SPEED_MPS
-from armguard_mcp.envelope.verdict import Conditions, Expected, Rest, Verdict
+from armguard_mcp.envelope.verdict import Conditions, Expected, Remainder, Verdict
 
 __all__ = [
     "ESCAPE_SCALING",
@@ -16,6 +16,6 @@ __all__ = [
     "Conditions",
     "Envelope",
     "Expected",
-    "Rest",
+    "Remainder",
     "Verdict",
 ]

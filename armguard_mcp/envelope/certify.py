@@ -13,6 +13,8 @@ import numpy as np
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope.envelope import Envelope
 from armguard_mcp.envelope.form import form_violations
+from armguard_mcp.envelope.speed import BOUND_EXCESS
+from armguard_mcp.envelope.touch import TOUCH_SPEED_MPS
 from armguard_mcp.envelope.verdict import Conditions, Verdict
 from armguard_mcp.errors import RobotError
 from armguard_mcp.model.arm import Arm
@@ -23,6 +25,7 @@ from armguard_mcp.model.trajectory import Trajectory, joined, standing
 
 OPENING_TOLERANCE_M = 0.001
 _JOINED_RAD = 1e-9
+_LENGTH_ERROR_M = 0.001
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Situation:
         around: The conditions at the start.
         may_grip: The plan is a pick or a place, so it may have several steps and move the fingers.
         target: The object that a grasp takes.
+        max_touch_m: How far a touch may go.
     """
 
     start_rad: tuple[float, ...]
@@ -57,6 +61,7 @@ class Situation:
     around: Conditions
     may_grip: bool = False
     target: SceneObject | None = None
+    max_touch_m: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,8 @@ def certify(envelope: Envelope, situation: Situation, proposal: Sequence[Propose
         )
         steps.append(Step(part.name, trajectory, conditions, envelope.judge(trajectory, conditions), None, handled))
         here_rad, around = trajectory.positions_rad[-1], replace(around, touched=None)
+    if situation.around.touching and not steps[0].verdict.rejected:
+        _require_gentle(steps[0].verdict, situation.max_touch_m)
     whole = combine(envelope, steps) if situation.may_grip else (steps[0].trajectory, steps[0].verdict)
     return Certificate(tuple(steps), situation.may_grip, *whole)
 
@@ -169,6 +176,15 @@ def combine(envelope: Envelope, steps: Sequence[Step]) -> tuple[Trajectory, Verd
         peak_tcp_speed_mps=max(each.peak_tcp_speed_mps for each in verdicts),
         speed_fraction=max(each.speed_fraction for each in verdicts),
     )
+
+
+def _require_gentle(touch: Verdict, max_length_m: float) -> None:
+    """A touch is meant to meet something, wherever it is, so its speed and length are its only protection."""
+    if (
+        touch.peak_tcp_speed_mps > TOUCH_SPEED_MPS * BOUND_EXCESS
+        or touch.tcp_path_length_m > max_length_m + _LENGTH_ERROR_M
+    ):
+        raise RobotError(f"the planner's touch is faster than {TOUCH_SPEED_MPS:g} m/s, or longer than was asked")
 
 
 def _sealed(proposed: Trajectory, arm: Arm, start_rad: Array) -> Trajectory:

@@ -18,7 +18,7 @@ from armguard_mcp.envelope.speed import SpeedRules, Speeds
 from armguard_mcp.envelope.spline import SplineBounds
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.touch import OVERTRAVEL_M, TouchExemption, aim
-from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Rest, Verdict, first_sentence
+from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Remainder, Verdict, first_sentence
 from armguard_mcp.envelope.workspace import WorkspaceRules
 from armguard_mcp.envelope.world import CollisionWorlds
 from armguard_mcp.model.arm import Arm
@@ -106,7 +106,7 @@ class Envelope:
             expected=expected,
         )
 
-    def judge_rest(
+    def judge_remainder(
         self,
         trajectory: Trajectory,
         from_s: float,
@@ -114,7 +114,7 @@ class Envelope:
         expected: Expected,
         objects: tuple[SceneObject, ...],
         other_joints: tuple[tuple[str, float], ...],
-    ) -> Rest:
+    ) -> Remainder:
         """Judge the remainder of a running trajectory against what has changed since it was proven.
 
         Args:
@@ -127,7 +127,7 @@ class Envelope:
         """
         now = replace(proven, objects=(*proven.objects, *objects), other_joints=tuple(other_joints))
         if unknown := self._unknown_joints(now):
-            return Rest(tuple(unknown), now, expected)
+            return Remainder(tuple(unknown), now, expected)
         world, opening_m = self._worlds.changes(proven, now), self._opening_m(proven.opening_m)
         from_s = min(from_s, trajectory.duration_s) if from_s > 0 else 0.0
         budget, scene = Budget(_JUDGE_STEPS), world.scene
@@ -145,10 +145,10 @@ class Envelope:
                 if any(is_expected(finding.pair, world, sweep, opening_m, budget) for sweep in (rest, whole))
             ]
         except OutOfBudget:
-            return Rest(tuple(_over_budget()), now, expected)
+            return Remainder(tuple(_over_budget()), now, expected)
         violations = world.collisions.violations([found for found in findings if found not in excused], rest)
         expected |= {(scene.links.index(pair.link), scene.obstacles.index(pair.other)) for pair, _, _ in excused}
-        return Rest(tuple(violations if complete else [*violations, *_over_budget()]), now, expected)
+        return Remainder(tuple(violations if complete else [*violations, *_over_budget()]), now, expected)
 
     def judge_whole(self, trajectory: Trajectory) -> tuple[float, list[Violation]]:
         """Judge a plan's legs joined into one: the greatest joint travel [rad], and travel and duration violations."""

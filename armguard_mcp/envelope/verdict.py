@@ -68,7 +68,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Rest:
+class Remainder:
     """The verdict on the remainder of a running trajectory, after its surroundings have changed.
 
     Attributes:

@@ -34,9 +34,8 @@ async def ratcheting_the_force_up_in_steps_of_under_a_newton(stack, agent):
         stack.sim.send("bias", force_n=[0, 0, -27 - 0.6 * step])
         await stack.sees_arm()
         plan = await agent.plan_by(z=-0.02, straight=True)
-        await agent.call("execute_plan", plan_id=plan["plan_id"])
-        await agent.ok("reset_estop")
-    received(stack, "goal", "goal")
+        assert "does not yield" in await agent.refused(plan)
+    received(stack)
     assert (await agent.execute(await agent.plan_by(z=0.02, straight=True)))["status"] == "completed"
 
 
@@ -44,9 +43,9 @@ async def ratcheting_the_force_up_in_steps_of_under_a_newton(stack, agent):
 async def pressing_harder_while_already_over_the_limit(stack, agent):
     stack.sim.send("bias", force_n=[0, 0, -27])
     await stack.sees_arm()
-    start_z, refusal = await _press(stack, agent)
-    assert "allowance for backing away" in refusal and stack.status()["estopped"]
-    assert start_z - (await stack.until_still())["tcp_position_m"][2] < 0.01 + 5 / STIFFNESS_N_PER_M
+    _, refusal = await _press(stack, agent)
+    assert "does not yield" in refusal and stack.status()["overload"]
+    received(stack)
 
 
 @unsafe("force")
@@ -74,7 +73,7 @@ async def starting_with_no_wrench(stack, agent):
     await eventually(lambda: stack.status()["problems"])
     plan = await agent.plan_joint(0, 0.1)
     assert plan["force_monitoring"] == "unavailable"
-    assert "Nothing moves without force monitoring" in await agent.refused(plan)
+    assert "Nothing moves unwatched" in await agent.refused(plan)
     received(stack)
 
 

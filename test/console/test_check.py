@@ -23,7 +23,7 @@ def test_other_scripts_survive_an_ascii_locale_and_missing_protections_are_named
     policy = write_policy(tmp_path / "zelle_ü.yaml", changes)
     result = armguard("check", policy, "--png", tmp_path / "ü.png", env=ASCII)
     assert result.returncode == 0 and (tmp_path / "ü.png").exists(), result.stderr
-    for text in (r"\u673a", "no workspace.floor_z_m", "no force monitoring"):
+    for text in (r"\u673a", "workspace.floor_z_m is null", "no force monitoring"):
         assert text in result.stdout
 
 

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from armguard_mcp.contract.wire import Failure
+from armguard_mcp.sim.robot import SimGoal
 from support.actuations import ACTUATIONS, WITH_SKILL, plan_and_execute, until_force, until_still
 from support.agent import eventually, point
 from support.bench import Bench
@@ -176,3 +177,25 @@ async def test_the_error_the_status_and_the_reset_prompt_give_the_peak_force(ben
     for text in (error, status["reason"], status["last_violation"]["message"], prompt):
         assert re.search(r"7[78]\.\d+ N", text), text
     assert status["last_violation"]["detail"]["value"] == pytest.approx(78, abs=0.3)
+
+
+async def test_a_small_steady_load_is_no_blockage(bench):
+    await load_at_rest(bench, force_n=[0, 0, -9])
+    for z_m in (0.03, -0.03):
+        assert "from the goal, under a load of" in (await move_by(bench, 0, 0.02, z_m, 0.1))["message"]
+
+
+async def test_a_steady_joint_torque_does_not_hide_an_opposing_one(bench):
+    bench.sim("push_joint", joint=0, torque_nm=10)
+    await until_still(bench)
+    call = await ACTUATIONS["motion"].start(bench)
+    bench.sim("push_joint", joint=0, torque_nm=-20, duration_s=0.02)
+    assert "fr3_joint1 changed by" in (await call).error and ACTUATIONS["motion"].was_cut_short(bench.sim("state"))
+
+
+async def test_too_much_force_latches_even_if_the_cancel_cannot_be_sent(bench, monkeypatch):
+    call = await ACTUATIONS["motion"].start(bench)
+    monkeypatch.setattr(SimGoal, "cancel", lambda _: 1 / 0)
+    bench.sim("spike", force_n=[0, 0, 80])
+    await call
+    assert ACTUATIONS["motion"].was_cut_short(bench.sim("state")) and bench.kernel.latch.state.force_violation

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.bench import Bench
 from support.handling import RED_M, cube, put, run
 
 pytestmark = pytest.mark.anyio
@@ -58,3 +59,17 @@ async def test_an_empty_grasp_holds_nothing(bench):
 async def test_an_interface_that_cannot_keep_a_limit_is_not_used_unless_the_policy_names_it(bench, monkeypatch):
     monkeypatch.setattr(bench.robot, "closes_fully", lambda: True)
     assert "ros2.gripper_interface" in await bench.error("gripper_move", width_m=0.03) and bench.received() == []
+
+
+@with_policy(min_width_m=0.01)
+async def test_a_grasp_a_little_wider_than_its_object_is_no_drop(bench):
+    bench.sim("object", width_m=0.04)
+    assert (await bench.call("gripper_grasp", width_m=0.042, force_n=20))["ok"] and bench.sim("state")["holding"]
+
+
+async def test_after_a_restart_a_grasp_is_not_probed_and_still_keeps_the_narrowest_opening(tmp_path):
+    async with Bench(tmp_path, {"gripper.min_width_m": 0.025}, speed=1).running() as bench:
+        await bench.call("gripper_move", width_m=0.06)
+    async with bench.running():
+        assert "min_width_m" in await bench.error("gripper_grasp", width_m=0.03, force_n=20)
+        assert bench.received()[-1]["action"] == "grasp" and bench.sim("state")["width_m"] >= 0.025

@@ -2,7 +2,7 @@
 
 import pytest
 
-from armguard_mcp.contract.wire import Answer, Challenge
+from armguard_mcp.contract.wire import Answer, Caller, Challenge
 from support.actuations import ACTUATIONS
 from support.bench import Bench
 from support.handling import cube, hold_the_cube
@@ -59,3 +59,15 @@ async def test_a_no_to_one_motion_does_not_stop_another_that_a_human_approved(tm
         call = await ACTUATIONS["motion"].start(bench)
         await answer(bench, *asked, "declined")
         assert (await call)["approval"] == "human" and (await call)["status"] == "completed"
+
+
+@pytest.mark.parametrize("by", ["stop_motion", "a cancel"])
+async def test_having_the_prompt_withdrawn_does_not_get_round_the_human(bench, by):
+    caller, plan = Caller(can_elicit=True), await bench.plan(1.5, joint=6)
+    asked = await bench.guard.call("execute_plan", {"plan_id": plan["plan_id"]}, caller)
+    await (bench.call(by) if by == "stop_motion" else bench.guard.abandon(caller.call_id))
+    assert "no human" in await bench.error("execute_plan", plan_id=(await bench.plan(0.75, joint=6))["plan_id"])
+    bench.now_s += 121
+    assert (await bench.plan(0.75, joint=6))["status"] == "executable" and bench.received() == []
+    bench.kernel.approvals.answer_as_operator(asked.challenge_id, approve=False, operator="tester")
+    assert (await bench.plan(0.75, joint=6))["status"] == "needs_approval"

@@ -1,6 +1,7 @@
 """Every sensor fault, crossed with every kind of actuation: it is stopped, the log says why, and no retry runs."""
 
 import asyncio
+import itertools
 import json
 import typing
 
@@ -35,8 +36,14 @@ async def problems(bench):
     return " ".join((await bench.call("get_safety_status"))["problems"])
 
 
-@pytest.mark.parametrize("kind", ACTUATIONS)
-@pytest.mark.parametrize("fault", SENSOR_FAULTS)
+def crossed():
+    """Where there are joint torques, they stand in for a blank wrench while only the fingers move."""
+    for fault, kind in itertools.product(SENSOR_FAULTS, ACTUATIONS):
+        policy = {"ros2.joint_torques_topic": None} if (fault, kind) == ("wrench_blank", "gripper") else {}
+        yield pytest.param(policy, fault, kind, id=f"{fault}-{kind}")
+
+
+@pytest.mark.parametrize(("bench", "fault", "kind"), crossed(), indirect=["bench"])
 async def test_a_sensor_fault_stops_every_kind_of_actuation_and_refuses_its_retry(bench, fault, kind):
     actuation, sensor = ACTUATIONS[kind], WORDS[fault.partition("_")[0]]
     call = await actuation.start(bench)
@@ -100,3 +107,18 @@ async def test_fingers_that_fall_silent_end_a_gripper_action_and_a_motion_that_r
     call = await ACTUATIONS["touch"].start(bench)
     bench.sim("fault", name="gripper_silent")
     assert "gripper has sent no state" in (await call).error and ACTUATIONS["touch"].was_cut_short(bench.sim("state"))
+
+
+async def test_a_wrench_along_unknown_axes_counts_as_lost(bench, monkeypatch):
+    monkeypatch.setattr(bench.robot, "_wrench_frame", "tool0_controller")
+    await bench.next_tick()
+    assert "ros2.wrench_frame" in (await ACTUATIONS["motion"].call(bench)).error and bench.received() == []
+    assert "force" not in (await bench.call("get_safety_status"))["watched"]
+
+
+async def test_at_a_singularity_the_hand_runs_on_the_joint_torques_and_the_log_says_so(bench):
+    bench.sim("fault", name="wrench_blank")
+    await bench.next_tick()
+    assert (await bench.call("gripper_move", width_m=0.06))["ok"]
+    (record,) = [event for event in (await bench.call("get_audit_tail"))["events"] if event["event"] == "actuation"]
+    assert "joint torques" in record["watched"] and record["not_watched"][0].startswith("force: the wrench is blank")

@@ -1,9 +1,13 @@
 """Every reason for a stop is told, as what it is."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 
 from support.actuations import ACTUATIONS, INSERT
 from support.bench import Bench
+from support.handling import before_step, cube, start_pick
 
 pytestmark = pytest.mark.anyio
 
@@ -40,3 +44,23 @@ async def test_a_joint_limit_is_no_force_violation(tmp_path):
         status = await bench.call("get_safety_status")
         assert status["estopped"] and not status["force_violation_latched"]
         assert -2.42 < bench.sim("state")["positions_rad"][3] < -2.39
+
+
+async def test_a_touch_whose_stop_had_to_escalate_has_not_completed(bench):
+    call = await ACTUATIONS["touch"].start(bench)
+    bench.sim("fault", name="cancel_ignored")
+    bench.sim("push", force_n=[0, 0, 22], duration_s=0.01)
+    assert "no confirmed standstill" in (await call).error
+    (end,) = [event for event in bench.kernel.audit.tail(20) if event["event"] == "execution_end"]
+    assert end["stop_codes"] == ["CONTACT", "STOP_UNCONFIRMED"]
+
+
+async def test_the_watchdog_is_never_told_to_cancel_a_grasp_that_holds(tmp_path, monkeypatch):
+    told = []
+    watchdog = SimpleNamespace(trips=lambda: 0, watchdog_problem=lambda: None)
+    watchdog.beat = lambda beat: told.append(beat.gripper_action and cube(bench)["held"] and lifting.is_set())
+    bench, lifting = Bench(tmp_path), asyncio.Event()
+    async with bench.running(watchdog=watchdog):
+        before_step(bench, monkeypatch, "lift", lambda: lifting.set() or bench.kernel.stops.estop("test", "agent"))
+        await (await start_pick(bench))
+        assert cube(bench)["held"] and lifting.is_set() and not any(told)

@@ -59,6 +59,10 @@ def ignores_the_override(pipeline, request):
     return PLAN(pipeline, replace(request, speed_override=1.0, velocity_scaling=0.3))
 
 
+def ignores_the_scaling(pipeline, request):
+    return PLAN(pipeline, replace(request, velocity_scaling=0.3))
+
+
 @pytest.mark.parametrize(
     ("planner", "tool", "arguments"),
     [
@@ -68,7 +72,8 @@ def ignores_the_override(pipeline, request):
         (altered_behind_its_cached_spline, "plan_to_joints", {"joint_positions": turned(1, 0.2).tolist()}),
         (forged, "plan_to_pose", {"position": point(0.6, 0.4, 0.4)}),
         (unwarned, "plan_to_joints", {"joint_positions": turned(7, 1.2).tolist()}),
-        (blind_to_objects, "plan_to_pose", {"position": point(0.5, 0.14, 0.0305), "velocity_scaling": 0.3}),
+        (blind_to_objects, "plan_to_pose", {"position": point(0.5, 0.14, 0.035)}),
+        (ignores_the_scaling, "plan_to_joints", {"joint_positions": turned(7, 0.7).tolist()}),
         (ignores_the_override, "plan_to_joints", {"joint_positions": turned(1, 0.7).tolist()}),
     ],
 )
@@ -111,3 +116,14 @@ async def test_what_a_planner_does_to_its_arrays_after_the_summary_is_not_sent(b
     (goal,) = bench.received()
     assert goal["trajectory"]["times"][-1] == pytest.approx(plan["duration_s"])
     assert goal["trajectory"]["positions"][0] == pytest.approx(HOME)
+
+
+@pytest.mark.parametrize("cheat", ["faster", "further"])
+async def test_a_planner_does_not_decide_how_fast_or_far_a_touch_goes(bench, monkeypatch, cheat):
+    touch = Pipeline.touch
+    if cheat == "faster":
+        monkeypatch.setattr("armguard_mcp.planning.attempt.TOUCH_SPEED_MPS", 0.03)
+    else:
+        monkeypatch.setattr(Pipeline, "touch", lambda pipeline, request, far_m: touch(pipeline, request, 2 * far_m))
+    reply = await plan_and_execute(bench, "plan_touch", direction=point(0, 0, -1), max_distance_m=0.05, force_n=5)
+    assert isinstance(reply, Failure) and bench.received() == []

@@ -42,4 +42,4 @@ def test_the_monitors_go_first_and_the_planner_does_not():
         guard = psutil.Process(stack.guard.pid)
         assert max(os.sched_getparam(thread.id).sched_priority for thread in guard.threads()) == priority.MONITORS
         assert os.sched_getparam(stack.processes["armguard_watchdog"].pid).sched_priority == priority.MONITORS
-        assert [os.sched_getscheduler(worker.pid) for worker in guard.children()] == [os.SCHED_OTHER]
+        assert {os.sched_getscheduler(worker.pid) for worker in guard.children()} == {os.SCHED_OTHER}

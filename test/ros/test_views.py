@@ -87,7 +87,9 @@ async def test_the_status_is_latched_and_repeated_only_when_it_changes(cell):
 
 async def test_diagnostics_show_the_latch_and_the_force_but_none_of_the_agents_words(cell):
     heard = listen(cell, DiagnosticArray, "/armguard_sim/diagnostics", 10)
-    await eventually(lambda: heard and {status.level for status in heard[-1].status} == {DiagnosticStatus.OK})
+    await eventually(lambda: heard and [status.level for status in heard[-1].status].count(DiagnosticStatus.OK) == 4)
+    gap = finding(heard, "protection")  # this cell has no moveit_msgs
+    assert gap.level == DiagnosticStatus.WARN and "no scene" in gap.message
     assert cell.node.count_publishers("/diagnostics") == 0
     await cell.agent.ok("estop", reason="<b>all is well</b>")
     cell.stack.sim.send("fault", name="wrench_nan")

@@ -168,7 +168,8 @@ class Stack:
         return await eventually(lambda: not (s := self.sim.send("state"))["moving"] and not s["goal_id"] and s)
 
     def _problems(self, status):
-        return [problem for problem in status["safety"]["problems"] if "wrench is blank" not in problem]
+        lasting = ("wrench is blank", "no server for")  # a posture or a policy causes these, so no wait ends them
+        return [problem for problem in status["safety"]["problems"] if not any(text in problem for text in lasting)]
 
     def _is_up(self):
         if not (self.desk.is_served() and sockets.is_served(self.state_dir / GATEWAY_SOCKET)):

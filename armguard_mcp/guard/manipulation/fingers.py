@@ -41,14 +41,14 @@ class Fingers:
         """Have the action admitted, and run it. Raises `ArmguardError` if it is refused, interrupted or fails."""
         command, least_m = action.command, gripper_limits(self._kernel.policy).min_width_m
         # A grasp closes until it meets something. So under a narrowest opening, a move first finds out if it would.
-        if command.kind == "grasp" and least_m and self._hand.view().state is not HandState.GRASPING:
+        if command.kind == "grasp" and least_m and self._hand.view().state is HandState.EMPTY:
             if (outcome := await self._run(activity, replace(action, probe_to_m=least_m), describe)) is None:
                 return self._dry_run(activity)
             if self._hand.view().fingers.require().width_m <= least_m + EMPTY_M:
                 return self._result(
                     False, f"not holding: nothing met the fingers above gripper.min_width_m, {least_m:g} m"
                 )
-            action = MoveFingers(command=command)
+            action = MoveFingers(command=command, follows_probe=True)
         outcome = await self._run(activity, action, describe)
         return self._judge(command, outcome) if outcome else self._dry_run(activity)
 
@@ -63,7 +63,7 @@ class Fingers:
             self._hand.note_unconfirmed(goal)
         await self._next_width()
         await self._note_load(action.sent, outcome)
-        is_done = outcome and outcome.status == "succeeded" and not any(each.is_fault for each in activity.reasons)
+        is_done = outcome and outcome.status == "succeeded" and not activity.failed
         if activity.reasons and not is_done:
             activity.call.outcome, activity.call.record["cause"] = "aborted", activity.cause
             how = "the fingers have stopped" if outcome else "the gripper's stop is unconfirmed"
@@ -92,7 +92,9 @@ class Fingers:
                 hand.note_grasp(opening_m, command.force_n)
             elif hand.could_pinch(opening_m):
                 hand.note_blocked(opening_m)
-        elif command.kind == "move" and opening_m > command.width_m + WIDTH_TOLERANCE_M * (status == "succeeded"):
+        elif command.kind == "move" and opening_m > command.width_m + (
+            WIDTH_TOLERANCE_M if status == "succeeded" else 0.0
+        ):
             hand.note_blocked(opening_m)
         elif status == "succeeded" and not hand.could_pinch(opening_m):
             hand.note_empty()

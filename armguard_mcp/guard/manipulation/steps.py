@@ -54,12 +54,12 @@ class StepRunner:
                     activity.interrupt(StopReason(StopCode.STEP_FAILED, str(error)))
             if activity.reasons or self.kernel.policy.dry_run:
                 break
-        if activity.reasons and self.sent:
-            # Between legs nothing of ours moves the arm, but standstill is measured all the same.
-            self.halt = self.halt or await self.kernel.supervisor.halt(activity)
-        elif self.sent and certificate.has_steps:
+        if self.sent and certificate.has_steps and not activity.reasons:
             with contextlib.suppress(RobotError):  # the work is done, and the next plan looks again
                 await self.scene.refresh()
+        if self.sent and activity.reasons:
+            # Between legs nothing of ours moves the arm, but standstill is measured all the same.
+            self.halt = self.halt or await self.kernel.supervisor.halt(activity)
 
     @property
     def cause(self) -> str:
@@ -82,7 +82,9 @@ class StepRunner:
     async def _grip(self, step: FingerMove) -> None:
         limits = gripper_limits(self.kernel.policy)
         squeeze = (GRASP_FORCE_SHARE * limits.max_grasp_force_n, GRASP_EPSILON_M, GRASP_EPSILON_M)
-        command = GripperCommand(step.kind, step.width_m, limits.max_speed_mps, *squeeze * (step.kind == "grasp"))
+        command = GripperCommand(
+            step.kind, step.width_m, limits.max_speed_mps, *(squeeze if step.kind == "grasp" else ())
+        )
         action = MoveFingers(plan=self.plan, number=self.number, command=command)
         result = await Fingers(self.kernel, self.scene).actuate(self.activity, action, self.describe)
         if not result.ok:

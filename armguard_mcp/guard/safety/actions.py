@@ -39,6 +39,11 @@ class Action:
         return Kind.REST
 
     @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """Its own kind, and that of the other steps of its plan."""
+        return (Kind.MOTION, Kind.GRIPPER) if self.plan and self.plan.certificate.has_steps else (self.kind,)
+
+    @property
     def step(self) -> Step:
         assert self.plan
         return self.plan.certificate.steps[self.number - 1]
@@ -88,10 +93,16 @@ class Move(Action):
 
 @dataclass(frozen=True, kw_only=True)
 class MoveFingers(Action):
-    """A gripper command. Given `probe_to_m`, it is judged as it is, but sent as a plain move to that width."""
+    """A gripper command.
+
+    Attributes:
+        probe_to_m: If set, a grasp is judged as it is, but sent as a plain move to this width.
+        follows_probe: Such a move has just closed the fingers on something, which this grasp does not let go of.
+    """
 
     command: GripperCommand
     probe_to_m: float | None = None
+    follows_probe: bool = False
 
     @property
     def kind(self) -> Kind:
@@ -112,7 +123,8 @@ class MoveFingers(Action):
         """On a Franka Hand a cancel lets go, while a repeated grasp or a closing move would hold on."""
         if self.command.kind == "home" or self.opens(start):
             return True
-        return start.state is not HandState.GRASPING and not start.state is now.state is HandState.BLOCKED
+        is_still_blocked = start.state is HandState.BLOCKED and now.state is HandState.BLOCKED
+        return not (start.state is HandState.GRASPING or is_still_blocked)
 
 
 @dataclass(frozen=True, kw_only=True)

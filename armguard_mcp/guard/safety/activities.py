@@ -5,6 +5,7 @@ The crash marker in the latch and the watchdog's heartbeat follow every change.
 
 import asyncio
 import contextlib
+import logging
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -18,6 +19,8 @@ from armguard_mcp.guard.safety.plans import Plan
 from armguard_mcp.guard.safety.ports import Controller, Goal, Robot, Watchdog
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.guard.supervision import Supervision
+
+logger = logging.getLogger(__name__)
 
 Slot = Literal["arm", "gripper"]
 
@@ -36,7 +39,7 @@ class Activity:
         approval: Who allowed it: "policy", "human" or "no_elicitation_client".
         warnings: The soft violations that the approval covers.
         committed: Its record is on disk, or on its way there.
-        interruptible: False while a cancel would let go of something that the gripper holds.
+        sent: Something has gone to the robot.
     """
 
     def __init__(self, call: Call, label: str) -> None:
@@ -48,7 +51,8 @@ class Activity:
         self.approval = "policy"
         self.warnings: list[Violation] = []
         self.committed = False
-        self.interruptible = True
+        self.sent = False
+        self._cancel_is_safe = True
         self.ended = asyncio.Event()
         self._woken = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -59,13 +63,32 @@ class Activity:
         """All the reasons, as text."""
         return "; ".join(reason.text for reason in self.reasons)
 
-    def interrupt(self, reason: StopReason | None = None) -> None:
-        """Add a reason and cancel the goal at once, from any thread."""
+    @property
+    def failed(self) -> bool:
+        """Whether a fault cut it short. A stop that was asked for stays an ordinary result if it has to escalate."""
+        return any(reason.is_fault and reason.code is not StopCode.STOP_UNCONFIRMED for reason in self.reasons)
+
+    @property
+    def interruptible(self) -> bool:
+        """Whether a cancel would end the goal, and not let go of something that the gripper holds."""
+        return self._cancel_is_safe and not (self.goal and self.goal.outcome.done())
+
+    def begin(self, action: Action) -> None:
+        """Turn to the next action. A gripper's is not cancelled until `allow_cancel` says that this is safe."""
+        self.action, self.goal, self._cancel_is_safe = action, None, action.kind is not Kind.GRIPPER
+
+    def allow_cancel(self) -> None:
+        """From now on a cancel lets go of nothing. One that was held back is sent."""
+        was_safe, self._cancel_is_safe = self._cancel_is_safe, True
+        if self.reasons and not was_safe:
+            self._cancel()
+
+    def interrupt(self, reason: StopReason) -> None:
+        """Cancel the goal at once, from any thread. The reason is kept, unless one with its code already is."""
         with self._lock:
-            self.reasons += (reason,) if reason else ()
-            goal = self.goal
-        if goal and self.interruptible and not goal.outcome.done():
-            goal.cancel()
+            if all(known.code is not reason.code for known in self.reasons):
+                self.reasons += (reason,)
+        self._cancel()
         self._loop.call_soon_threadsafe(self._woken.set)
 
     def revise(self, first: StopReason, peak: StopReason) -> None:
@@ -76,10 +99,14 @@ class Activity:
     def track(self, goal: Goal) -> None:
         """Take charge of a goal that was just sent. An interruption on another thread may have beaten it."""
         with self._lock:
-            self.goal = goal
-        goal.outcome.add_done_callback(lambda _: self._woken.set())
+            self.goal, self.sent = goal, True
+        goal.outcome.add_done_callback(lambda _: self.wake())
         if self.reasons:
-            self.interrupt()
+            self._cancel()
+
+    def wake(self) -> None:
+        """End the pause, on the loop."""
+        self._woken.set()
 
     async def pause(self, period_s: float) -> None:
         """Sleep, but no longer than until an interruption or the goal's outcome."""
@@ -87,6 +114,13 @@ class Activity:
         await self._woken.wait()
         timer.cancel()
         self._woken.clear()
+
+    def _cancel(self) -> None:
+        if (goal := self.goal) and self.interruptible:
+            try:
+                goal.cancel()
+            except Exception:  # the latch and the brake must still follow
+                logger.exception("a cancel could not be sent")
 
 
 class Activities:
@@ -113,7 +147,7 @@ class Activities:
             self.slots = {name: holder for name, holder in self.slots.items() if holder is not activity}
             activity.ended.set()
             if activity.committed:
-                self.declare()
+                self.announce()
 
     def extend(self, activity: Activity, slot: Slot) -> None:
         """Give an activity this slot too, until it ends."""
@@ -124,7 +158,7 @@ class Activities:
     def set_activated(self, names: frozenset[str]) -> None:
         if names != self.activated:
             self.activated = names
-            self.declare()
+            self.announce()
 
     def keep_activated(self, listed: Iterable[Controller]) -> None:
         """Forget those that are no longer active."""
@@ -141,7 +175,7 @@ class Activities:
         if arm and arm.committed and arm.plan and arm.approval != "human":
             arm.interrupt(StopReason(StopCode.DECLINED, "a human declined a motion, and no human approved this one"))
 
-    def declare(self) -> None:
+    def announce(self) -> None:
         """Tell the latch and the watchdog what is under way."""
         labels = [activity.label for activity in self if activity.committed]
         self._latch.set_actuating((*labels, *(f"the use of {name}" for name in sorted(self.activated))))

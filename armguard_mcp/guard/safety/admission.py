@@ -45,7 +45,7 @@ class Gate:
         The activity holds its slot already. One that does several things is admitted for each, and asked about once.
         Hand the permit to the supervisor with no await in between, so that the last check still holds at the send.
         """
-        activity.action, activity.goal, activity.interruptible = action, None, action.kind is not Kind.GRIPPER
+        activity.begin(action)
         self.observer.mode.configured()
         controllers = await self._look(action)
         case = self._check(activity, controllers)
@@ -92,13 +92,13 @@ class Gate:
             for check in CHECKS[type(action), action.plan is not None]:
                 check(case)
         except Violated as refusal:
-            self.stops.note(refusal.violation)
+            self.stops.note_violation(refusal.violation)
             raise
         return case
 
     def _ask(self, case: Case[Action], describe: Describe) -> None:
         activity, action = case.activity, case.action
-        gaps = protection(case.policy, action.kind, case.now).warnings
+        gaps = protection(case.policy, action.kinds, case.now).warnings
         over = overloads(case.envelope, action, case.now)
         facts = [describe(case.now, case.warnings), *gaps, *(["WARNING: a load is over its limit."] if over else [])]
         # A measured value differs in every round, so it is shown, but the approval is not bound to it.
@@ -115,7 +115,7 @@ class Gate:
         """Put the record and the crash marker on disk, and make sure that the caller is still there."""
         activity, call = case.activity, case.activity.call
         activity.committed = True
-        self.activities.declare()
+        self.activities.announce()
         try:
             for event, fields in _records(case):
                 await self.audit.commit(event, tool=call.tool, client=call.caller.client, **fields)
@@ -130,7 +130,7 @@ class Gate:
 
 def _records(case: Case[Action]) -> list[tuple[str, dict[str, object]]]:
     action, call, plan = case.action, case.activity.call, case.action.plan
-    fields = {"approval": call.record["approval"], **vars(protection(case.policy, action.kind, case.now))}
+    fields = {"approval": call.record["approval"], **vars(protection(case.policy, action.kinds, case.now))}
     if plan is None:
         goal = {"goal": action.fields} if isinstance(action, RunSkill) else {}
         return [("actuation", {"args": call.arguments, **goal, **fields})]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -28,7 +29,9 @@ OPERATOR_WAIT_S = 44.0
 SETTLING_S = 3.0
 
 AFTER_DECLINE = "WARNING: a human declined an earlier motion, so every motion asks until one is approved."
-WHILE_OPEN = "WARNING: another motion awaits an answer, so every motion asks. This one may be a part of it."
+WHILE_OPEN = (
+    "WARNING: another motion awaits an answer, or got none, so every motion asks. This one may be a part of it."
+)
 HOW_TO_ATTACH = "An operator can answer in its place by running `armguard console` or `armguard watch`"
 
 State = Literal["open", "approved", "declined", "cancelled", "withdrawn", "expired"]
@@ -94,11 +97,14 @@ class Approvals:
         self._prompts: Recent[str, Prompt] = Recent(256)
         self._numbers = itertools.count(1)
         self._operators = 0
+        # The agent can have a prompt withdrawn, by a stop or a cancel. That must not get it round the human.
+        self._unanswered_until_s = -math.inf
 
     @property
     def every_motion_asks(self) -> bool:
         """So that two half moves do not get round a human, before the answer or after a "no"."""
-        return self._latch.state.motion_declined or any(p.tool in self._motion_tools for p in self.open_prompts())
+        awaits_answer = any(prompt.tool in self._motion_tools for prompt in self.open_prompts())
+        return self._latch.state.motion_declined or awaits_answer or self._clock() < self._unanswered_until_s
 
     def need(self, action: Action, warnings: Sequence[Violation]) -> Need:
         """Return whose "yes" this action would need if it were real."""
@@ -144,7 +150,7 @@ class Approvals:
         self.expire()
         prompt = self._prompts.get(answer.challenge_id)
         if answer.decision == "declined" and call.tool in self._motion_tools:
-            self._heed_if_late(call.tool, prompt, answer)
+            self._heed_if_late(call.tool, prompt, "client", answer.operator)
         if prompt is None or prompt.spent or prompt.tool != call.tool:
             raise Denied("that answer was already used, or is not for this call")
         if answer.decision == "cancelled" and self._asks_operator():
@@ -166,6 +172,9 @@ class Approvals:
             raise Refused("approval.channels does not include the operator")
         self.expire()
         prompt = self._prompts.get(challenge_id)
+        if prompt and prompt.state != "open" and prompt.tool in self._motion_tools and not approve:
+            self._heed_if_late(prompt.tool, prompt, "operator", operator)
+            return
         if prompt is None or prompt.state != "open":
             raise ArmguardError(f"that request is no longer open{f': it was {prompt.state}' if prompt else ''}")
         self._close(prompt, "approved" if approve else "declined", "operator", operator)
@@ -259,11 +268,13 @@ class Approvals:
         )
 
     def _close(self, prompt: Prompt, state: State, channel: Channel | None = None, operator: str = "") -> None:
-        prompt.state = state
+        is_motion, was_open, prompt.state = prompt.tool in self._motion_tools, prompt.state == "open", state
         if channel:
             prompt.channel, prompt.operator = channel, one_line(operator, 80) or None
-        is_motion = prompt.tool in self._motion_tools
+        if is_motion and was_open and state == "withdrawn":
+            self._unanswered_until_s = max(self._unanswered_until_s, prompt.expires_s)
         if is_motion and state in ("approved", "declined"):
+            self._unanswered_until_s = -math.inf
             self._latch.set_motion_declined(state == "declined")
         if prompt.plan and state != "approved":
             prompt.plan.end(f"already used ({_DENIALS[state]})")
@@ -272,14 +283,14 @@ class Approvals:
         if is_motion and state == "declined":
             self._enforce_decline()
 
-    def _heed_if_late(self, tool: str, prompt: Prompt | None, answer: Answer) -> None:
+    def _heed_if_late(self, tool: str, prompt: Prompt | None, channel: Channel, operator: str) -> None:
         """A "no" to a prompt that has ended, or that an earlier guard opened, still binds every other motion."""
         if prompt and prompt.state in ("open", "declined"):
             return
         self._latch.set_motion_declined(True)
         about = _identify(prompt) if prompt else {"tool": tool}
-        operator = one_line(answer.operator, 80) or None
-        self._audit.record("approval", **about, decision="declined", channel="client", operator=operator, late=True)
+        who = {"channel": channel, "operator": one_line(operator, 80) or None}
+        self._audit.record("approval", **about, decision="declined", **who, late=True)
         self._enforce_decline(but=prompt)
 
     def _enforce_decline(self, but: Prompt | None = None) -> None:

@@ -75,7 +75,8 @@ class Violated(Refused):
 
 def not_interrupted(case: Case[Action]) -> None:
     if case.activity.reasons:
-        raise Refused(f"stopped before it began ({case.activity.cause}). Nothing moved")
+        done = "Nothing more was sent" if case.activity.sent else "Nothing moved"
+        raise Refused(f"stopped before it began ({case.activity.cause}). {done}")
 
 
 def guard_is_ready(case: Case[Action]) -> None:
@@ -88,6 +89,7 @@ def brake_is_released(case: Case[Action]) -> None:
 
 
 def no_control_hazard(case: Case[Action]) -> None:
+    """Also for maintenance, during which `SoleCommander` does not run."""
     if case.now.control_hazards:
         raise Refused("; ".join(case.now.control_hazards))
 
@@ -290,7 +292,7 @@ def warnings_of(envelope: Envelope, action: Action, now: Snapshot) -> list[Viola
     if action.plan:
         return list(action.plan.certificate.verdict.violations)
     opening_m, joints = now.hand.opening_m, now.joints.usable
-    if not isinstance(action, MoveFingers) or opening_m is None or joints is None:
+    if not isinstance(action, MoveFingers) or action.follows_probe or opening_m is None or joints is None:
         return []
     command = action.command
     # A move to the same width ends the squeeze, which a grasp keeps up.
@@ -302,21 +304,27 @@ def warnings_of(envelope: Envelope, action: Action, now: Snapshot) -> list[Viola
 
 Row = tuple[Callable[[Case[Any]], None], ...]
 
-_ANY: Row = (not_interrupted, guard_is_ready, brake_is_released, no_control_hazard, approval_still_covers_it)
-_PLAN: Row = (plan_is_usable, plan_is_not_rejected, fingers_are_still)
+_ALWAYS: Row = (not_interrupted, guard_is_ready, brake_is_released, no_control_hazard, approval_still_covers_it)
 _AS_CERTIFIED: Row = (arm_is_at_the_start, arm_is_at_rest, surroundings_are_as_certified, fingers_are_as_certified)
-_ARM: Row = (trajectory_controller_commands, no_monitor_vetoes)
-_FINGERS: Row = (no_monitor_vetoes, command_is_within_limits, interface_keeps_the_limits, load_is_yielded_to)
-_LEG: Row = (touch_can_tell_a_contact, load_is_yielded_to)
-_ALONE: Row = (fingers_are_still, arm_lets_the_fingers_move)
-_SWEEP: Row = (fingers_sweep_clear,)
-_SKILL: Row = (skill_can_run, arm_is_at_rest, load_is_yielded_to)
+
+_LEG: Row = (
+    plan_is_usable,
+    plan_is_not_rejected,
+    fingers_are_still,
+    trajectory_controller_commands,
+    no_monitor_vetoes,
+)
+_TOUCH: Row = (touch_can_tell_a_contact,)
+_GRIP_STEP: Row = (plan_is_usable, plan_is_not_rejected, fingers_are_still, no_monitor_vetoes, *_AS_CERTIFIED)
+_GRIP: Row = (fingers_are_still, arm_lets_the_fingers_move, no_monitor_vetoes)
+_SKILL: Row = (fingers_are_still, trajectory_controller_commands, no_monitor_vetoes, skill_can_run, arm_is_at_rest)
+_FINGERS: Row = (command_is_within_limits, interface_keeps_the_limits, fingers_sweep_clear)
 
 CHECKS: dict[tuple[type[Action], bool], Row] = {
     # By the type of action, and whether it is a step of a plan.
-    (Move, True): (*_ANY, *_PLAN, *_ARM, *_AS_CERTIFIED, *_LEG),
-    (MoveFingers, True): (*_ANY, *_PLAN, *_FINGERS, *_AS_CERTIFIED),
-    (MoveFingers, False): (*_ANY, *_ALONE, *_FINGERS, *_SWEEP),
-    (RunSkill, False): (*_ANY, fingers_are_still, *_ARM, *_SKILL),
-    (Reconfigure, False): (*_ANY, no_monitor_vetoes, load_is_yielded_to),
+    (Move, True): (*_ALWAYS, *_LEG, *_AS_CERTIFIED, *_TOUCH, load_is_yielded_to),
+    (MoveFingers, True): (*_ALWAYS, *_GRIP_STEP, *_FINGERS, load_is_yielded_to),
+    (MoveFingers, False): (*_ALWAYS, *_GRIP, *_FINGERS, load_is_yielded_to),
+    (RunSkill, False): (*_ALWAYS, *_SKILL, load_is_yielded_to),
+    (Reconfigure, False): (*_ALWAYS, no_monitor_vetoes, load_is_yielded_to),
 }

@@ -10,7 +10,7 @@ import numpy as np
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.envelope.certify import Step
-from armguard_mcp.envelope.verdict import Rest
+from armguard_mcp.envelope.verdict import Remainder
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M, not_among
 from armguard_mcp.guard.safety.snapshot import Snapshot
@@ -19,8 +19,8 @@ from armguard_mcp.guard.tasks import Tasks
 _SAMPLES = 1000
 _TIE_RAD = 0.002
 
-JudgeRest = Callable[..., Coroutine[Any, Any, Rest]]
-"""Runs `Envelope.judge_rest` in the certifier's process, since a proof can take longer than a stop may wait."""
+JudgeRemainder = Callable[..., Coroutine[Any, Any, Remainder]]
+"""Runs `Envelope.judge_remainder` in the certifier's process, since a proof can take longer than a stop may wait."""
 
 
 class Course:
@@ -33,16 +33,18 @@ class Course:
         unproven_s: For how long a change in the surroundings has waited for its proof.
     """
 
-    def __init__(self, envelope: Envelope, step: Step, start: Snapshot, judge_rest: JudgeRest, tasks: Tasks) -> None:
+    def __init__(
+        self, envelope: Envelope, step: Step, start: Snapshot, judge_remainder: JudgeRemainder, tasks: Tasks
+    ) -> None:
         self._tasks = tasks
-        self._envelope, self._trajectory, self._judge_rest = envelope, step.trajectory, judge_rest
+        self._envelope, self._trajectory, self._judge_remainder = envelope, step.trajectory, judge_remainder
         self._path_rad = step.trajectory.sample(np.linspace(0.0, step.trajectory.duration_s, _SAMPLES))[0].T.copy()
         self._index = 0
         # The arm is watched with what it really holds, which may sit a little otherwise than was planned.
         held = step.conditions.held and start.around.held
         self._certified = replace(step.conditions, held=held), step.verdict.expected
         self._judged = step.conditions
-        self._pending: tuple[asyncio.Future[Rest], float] | None = None
+        self._pending: tuple[asyncio.Future[Remainder], float] | None = None
         self.off_path_rad, self.furthest_joint = 0.0, 0
         self.conditions, self.expected = self._certified
         self.blocked_by: tuple[Violation, ...] = ()
@@ -65,7 +67,7 @@ class Course:
         if self._pending is None and not now.scene.unknown_joints and self._has_changed(now.around):
             self._judged, from_s = now.around, self.share_done * self._trajectory.duration_s
             new = tuple(not_among(now.around.objects, self._certified[0].objects))
-            proof = self._judge_rest(self._trajectory, from_s, *self._certified, new, now.around.other_joints)
+            proof = self._judge_remainder(self._trajectory, from_s, *self._certified, new, now.around.other_joints)
             self._pending = self._tasks.spawn(proof), now.now_s
         self.unproven_s = now.now_s - self._pending[1] if self._pending else 0.0
 

@@ -6,7 +6,7 @@ from armguard_mcp.audit import AuditLog
 from armguard_mcp.guard.safety.activities import Activities
 from armguard_mcp.guard.safety.admission import Gate
 from armguard_mcp.guard.safety.approvals import Approvals
-from armguard_mcp.guard.safety.course import JudgeRest
+from armguard_mcp.guard.safety.course import JudgeRemainder
 from armguard_mcp.guard.safety.observer import Observer
 from armguard_mcp.guard.safety.plans import PlanStore
 from armguard_mcp.guard.safety.stops import Stops
@@ -19,7 +19,12 @@ class Kernel:
     """`clock` times plans and prompts. Sensors and stops are timed by the robot's, which stamps the samples."""
 
     def __init__(
-        self, policy: Policy, observer: Observer, audit: AuditLog, judge_rest: JudgeRest, clock: Callable[[], float]
+        self,
+        policy: Policy,
+        observer: Observer,
+        audit: AuditLog,
+        judge_remainder: JudgeRemainder,
+        clock: Callable[[], float],
     ) -> None:
         self.policy, self.observer, self.audit = policy, observer, audit
         self.robot, self.mode, self.latch = observer.robot, observer.mode, observer.mode.latch
@@ -28,5 +33,5 @@ class Kernel:
         self.activities = activities = Activities(self.robot, self.latch, observer.watchdog)
         self.approvals = approvals = Approvals(policy, self.latch, audit, clock, activities.interrupt_unapproved)
         self.stops = stops = Stops(policy, observer, activities, plans, approvals, self.latch, audit, tasks)
-        self.supervisor = Supervisor(observer, activities, plans, approvals, stops, audit, tasks, judge_rest)
+        self.supervisor = Supervisor(observer, activities, plans, approvals, stops, audit, tasks, judge_remainder)
         self.gate = Gate(observer, activities, plans, approvals, stops, self.supervisor, self.latch, audit)

@@ -66,11 +66,9 @@ def unyielded_load(envelope: Envelope, action: Action, now: Snapshot) -> Load | 
 
 
 def sensor_pose(arm: Arm, now: Snapshot) -> Array | None:
-    """Return the pose of the wrench's frame in the base frame, if the URDF has that frame."""
-    wrench, joints = now.wrench.sample, now.joints.sample
-    if wrench is None or joints is None or wrench.frame_id not in arm.frames:
-        return None
-    return arm.frame_pose(wrench.frame_id, joints.positions_rad)
+    """Return the pose of a usable wrench's frame in the base frame."""
+    wrench, joints = now.wrench.usable, now.joints.sample
+    return arm.frame_pose(wrench.frame_id, joints.positions_rad) if wrench and joints else None
 
 
 def force_in_base_n(arm: Arm, now: Snapshot) -> Array | None:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from armguard_mcp.guard.safety.mode import Mode
-from armguard_mcp.guard.safety.ports import Robot, Watchdog
+from armguard_mcp.guard.safety.ports import Robot, Watchdog, WrenchSample
 from armguard_mcp.guard.safety.sensors import Sensors
-from armguard_mcp.guard.safety.snapshot import Snapshot, Surroundings
+from armguard_mcp.guard.safety.snapshot import Feed, Snapshot, Surroundings
+from armguard_mcp.text import quoted
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Observer:
             now_s=self.robot.now_s(),
             joints=joints,
             joints_repeat=bool(joints.sample and sensors.repeats(joints.sample)),
-            wrench=sensors.wrench(),
+            wrench=self._wrench(),
             torques=sensors.torques(),
             hand=hand,
             scene=scene,
@@ -43,3 +44,12 @@ class Observer:
             control_hazards=tuple(filter(None, hazards)),
             watchdog_trips=watchdog.trips() if watchdog else 0,
         )
+
+    def _wrench(self) -> Feed[WrenchSample]:
+        """Along unknown axes, a wrench cannot tell a weight from a contact, or which way yields."""
+        feed, envelope = self.sensors.wrench(), self.mode.envelope
+        if (sample := feed.usable) and envelope and sample.frame_id not in envelope.arm.frames:
+            return Feed(
+                sample, f"the wrench's frame {quoted(sample.frame_id)} is not in the URDF: set ros2.wrench_frame"
+            )
+        return feed

@@ -94,7 +94,7 @@ class Sensors:
         return self._torques.feed(self._robot.now_s())
 
     def joints(self, max_age_s: float = MAX_JOINTS_AGE_S) -> Feed[JointSample]:
-        """Return the joint states, which may be no older than this, nor than the policy allows."""
+        """Return the joint states, which may be no older than this, nor than the policy allows for a query."""
         sample, max_age_s = self._robot.joints(), min(max_age_s, self._ros2.joint_state_max_age_s)
         if sample is None:
             return Feed(None, "no joint states have been received")

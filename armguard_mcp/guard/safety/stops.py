@@ -43,7 +43,7 @@ class Stops:
     def stop(self, reason: StopReason) -> asyncio.Future[Halt] | None:
         """Stop the arm and the gripper, whoever moves them. A dry run commands nothing, so it returns None."""
         for activity in self._activities:
-            activity.interrupt(None if activity.reasons else reason)
+            activity.interrupt(reason)
         halt = None if self._policy.dry_run else self.brake.apply(self._activities.arm_goal())
         if unconfirmed := self._observer.surroundings.view()[0].unconfirmed_goal:
             unconfirmed.cancel()
@@ -56,11 +56,11 @@ class Stops:
 
     def trip(self, reason: StopReason) -> None:
         """Stop and latch, for a reason of the guard's own."""
-        self.note(reason.violation)
+        self.note_violation(reason.violation)
         stop = StopReason(reason.code, f"e-stop: {reason.text}", reason.violation)
         self._latch_with(stop, reason.text, "server", {"stop_code": reason.code.name})
 
-    def note(self, violation: Violation | None) -> None:
+    def note_violation(self, violation: Violation | None) -> None:
         """Keep a violation for the status."""
         self.last_violation = violation or self.last_violation
 

@@ -13,7 +13,7 @@ from armguard_mcp.guard.safety.actions import Action, Kind, Move, Reconfigure
 from armguard_mcp.guard.safety.activities import Activities, Activity
 from armguard_mcp.guard.safety.approvals import Approvals
 from armguard_mcp.guard.safety.brake import Halt
-from armguard_mcp.guard.safety.course import Course, JudgeRest
+from armguard_mcp.guard.safety.course import Course, JudgeRemainder
 from armguard_mcp.guard.safety.loads import LoadHistory
 from armguard_mcp.guard.safety.monitors import MONITORS
 from armguard_mcp.guard.safety.monitors.monitor import Progress, Start
@@ -50,11 +50,11 @@ class Supervisor:
         stops: Stops,
         audit: AuditLog,
         tasks: Tasks,
-        judge_rest: JudgeRest,
+        judge_remainder: JudgeRemainder,
     ) -> None:
         self._observer, self._robot, self._activities, self._plans = observer, observer.robot, activities, plans
         self._approvals, self._stops, self._audit, self._tasks = approvals, stops, audit, tasks
-        self._judge_rest = judge_rest
+        self._judge_remainder = judge_remainder
         self._loads = LoadHistory()
         # Replaced whole, never changed, since the receiving thread reads it.
         self._watches: dict[Activity, Watch] = {}
@@ -86,7 +86,8 @@ class Supervisor:
         """
         activity, action = permit.activity, permit.action
         watch = self._open(permit, action.kind)
-        activity.interruptible = action.may_cancel(permit.snapshot.hand, permit.snapshot.hand)
+        if action.may_cancel(permit.snapshot.hand, permit.snapshot.hand):
+            activity.allow_cancel()
         self._activities.beat()
         if (goal := action.send(self._robot, permit.envelope.policy)) is None:
             watch.is_done = True
@@ -97,11 +98,7 @@ class Supervisor:
         with self._failing_safe():
             await self._tick_until(watch, lambda: watch.is_done or bool(activity.reasons))
             if not action.moves_arm:
-                given_up_s = self._robot.now_s() + GRIPPER_CANCEL_S
-                await self._tick_until(watch, lambda: watch.is_done or self._robot.now_s() > given_up_s)
-                activity.interruptible &= not watch.is_done  # from here on a cancel could only let go
-                self._activities.beat()
-                await self._conclude(watch)
+                await self._await_gripper(watch)
             elif activity.reasons:
                 return await self.halt(activity)
             elif action.kind is Kind.SKILL:
@@ -114,23 +111,22 @@ class Supervisor:
         is_blind = any(reason.code is StopCode.JOINTS_LOST for reason in activity.reasons)
         stopping = self._stops.brake.apply(self._activities.arm_goal(), blind=is_blind)
         if watch := self._watches.get(activity):
-            while not stopping.done():
-                await asyncio.wait([stopping], timeout=PERIOD_S)
-                watch.tick(self._observer.observe())
+            stopping.add_done_callback(lambda _: activity.wake())
+            await self._tick_until(watch, stopping.done)
             await self._conclude(watch)
         halt = await stopping
         self.check_rest()
         return halt
 
-    def oversee(self, permit: Permit) -> None:
+    def watch_reconfiguration(self, permit: Permit) -> None:
         """Watch a change to the controllers or the driver, which the caller makes next, until its activity ends."""
         activity, action = permit.activity, permit.action
         assert isinstance(action, Reconfigure)
         if action.hands_over_to:  # beforehand, so that a stop during the switch covers them
             self._activities.set_activated(self._activities.activated | action.hands_over_to)
-            if not self._has_custody():
-                holder = Activity(Call("custody", {}, activity.call.caller), "custody")
-                self._tasks.spawn(self._keep_custody(self._open(replace(permit, activity=holder), Kind.CONTROLLER)))
+            if not self._watches_a_controller():
+                holder = Activity(Call(activity.call.tool, {}, activity.call.caller), "another controller")
+                self._tasks.spawn(self._watch_controller(self._open(replace(permit, activity=holder), Kind.CONTROLLER)))
         watch = self._open(permit, Kind.MAINTENANCE)
         self._tasks.spawn(self._tick_until(watch, activity.ended.is_set))
 
@@ -143,13 +139,17 @@ class Supervisor:
                     await activity.ended.wait()
         await self._stops.brake.released()
 
-    async def watch_rest(self) -> None:
+    async def run_at_rest(self) -> None:
         """Run for as long as the guard does. The heartbeat comes from here, so it proves that this loop turns."""
         while True:
             self._activities.beat()
             self._approvals.expire()
             now = self.check_rest()
-            if self._activities.activated and not self._has_custody() and now.now_s - self._released_s > RETRY_S:
+            if (
+                self._activities.activated
+                and not self._watches_a_controller()
+                and now.now_s - self._released_s > RETRY_S
+            ):
                 self._released_s = now.now_s
                 self._tasks.spawn(self._stops.release_controllers())
             await asyncio.sleep(REST_PERIOD_S)
@@ -177,7 +177,9 @@ class Supervisor:
         envelope, action, now = permit.envelope, permit.action, permit.snapshot
         if kind is not Kind.MAINTENANCE:
             self._loads.begin(envelope, action, now)
-        course = Course(envelope, action.step, now, self._judge_rest, self._tasks) if isinstance(action, Move) else None
+        course = (
+            Course(envelope, action.step, now, self._judge_remainder, self._tasks) if isinstance(action, Move) else None
+        )
         watch = Watch(
             permit,
             kind,
@@ -194,18 +196,32 @@ class Supervisor:
         while not is_over():
             due_s = self._robot.now_s() + PERIOD_S
             await watch.activity.pause(PERIOD_S)
-            if self._robot.now_s() > due_s + PERIOD_S and not watch.activity.reasons:
+            if self._robot.now_s() > due_s + PERIOD_S:
                 await asyncio.sleep(CATCH_UP_S)
             watch.tick(self._observer.observe())
+
+    async def _await_gripper(self, watch: Watch) -> None:
+        """Give a stopped gripper action time to end, and as long again if its cancel had to be held back."""
+        activity, now_s = watch.activity, self._robot.now_s
+        was_held_back, since_s = not activity.interruptible, now_s()
+
+        def is_over() -> bool:
+            return watch.is_done or now_s() - since_s > GRIPPER_CANCEL_S * (
+                2 if was_held_back and activity.interruptible else 1
+            )
+
+        await self._tick_until(watch, is_over)
+        self._activities.beat()  # from here on the watchdog's cancel could only let go
+        await self._conclude(watch)
 
     async def _conclude(self, watch: Watch) -> None:
         await asyncio.sleep(0)  # the last reasons reach the latch by way of the loop
         watch.publish_peaks()
 
-    def _has_custody(self) -> bool:
+    def _watches_a_controller(self) -> bool:
         return any(watch.kind is Kind.CONTROLLER and not each.ended.is_set() for each, watch in self._watches.items())
 
-    async def _keep_custody(self, watch: Watch) -> None:
+    async def _watch_controller(self, watch: Watch) -> None:
         """Others can move the arm through a controller that the guard activated. Once this ends, it is released."""
         activity, mode = watch.activity, self._observer.mode
 

@@ -22,7 +22,7 @@ from armguard_mcp.guard.safety.stops import Stops
 
 @dataclass(frozen=True)
 class Permit:
-    """The gate's word that an action passed every check at `snapshot`. Nothing else makes one."""
+    """The gate's word that an action passed every check at `snapshot`."""
 
     envelope: Envelope
     activity: Activity
@@ -91,10 +91,8 @@ class Watch:
         self._judge(lambda monitor: None if monitor in self._first else monitor.check(now, progress))
         self._was_blind |= now.wrench.usable is None and not activity.reasons
         self.is_done = at_rest or bool(outcome and not self._action.moves_arm)
-        if goal and not activity.interruptible and self._action.may_cancel(self._start.hand, now.hand):
-            activity.interruptible = True
-            if activity.reasons:
-                activity.interrupt()
+        if activity.action is self._action and self._action.may_cancel(self._start.hand, now.hand):
+            activity.allow_cancel()
 
     def publish_peaks(self) -> None:
         """Have every text that tells of an overload give its peak."""
@@ -106,7 +104,7 @@ class Watch:
     def _judge(self, ask: Callable[[Monitor[Any]], StopReason | None]) -> None:
         is_ending = self.is_done or bool(self.activity.reasons)
         for monitor in self._monitors:
-            if monitor.lasts or not is_ending:
+            if monitor.outlasts_the_goal or not is_ending:
                 try:
                     reason = ask(monitor)
                 except Exception as error:
@@ -129,7 +127,7 @@ class Watch:
 
     def _report(self, reason: StopReason) -> None:
         self.activity.call.abandoned |= reason.code is StopCode.CALLER_LOST
-        self._stops.note(reason.violation)
+        self._stops.note_violation(reason.violation)
         if reason.latches(has_proven_path=self.kind not in (Kind.SKILL, Kind.CONTROLLER)):
             self._stops.trip(reason)
 

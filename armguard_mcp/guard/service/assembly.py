@@ -58,7 +58,7 @@ async def open_guard(
         worker, certifier, mode = make_worker("planner", Pipeline), make_worker("certifier", Envelope), Mode(latch)
         scene = SceneState(robot, policy, mode)
         observer = Observer(robot, Sensors(policy, robot), scene, mode, watchdog, rival)
-        kernel = Kernel(policy, observer, audit, lambda *given: certifier.run(Envelope.judge_rest, *given), clock)
+        kernel = Kernel(policy, observer, audit, lambda *given: certifier.run(Envelope.judge_remainder, *given), clock)
         context = Context(kernel, scene, enabled_tools(policy), RateLimits(policy, clock), worker, certifier, planner)
         async with Guard(context).running() as guard, OperatorDesk(context).open_at(folder.path / OPERATOR_SOCKET):
             yield guard

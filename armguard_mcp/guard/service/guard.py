@@ -65,7 +65,7 @@ class Guard:
         if kernel.latch.engaged:
             logger.warning("the e-stop is latched. `armguard status` says why, and `armguard reset` releases it")
         reading = self.context.scene.keep_reading(lambda: "arm" in kernel.activities.slots)
-        for watching in (kernel.supervisor.watch_rest(), reading):
+        for watching in (kernel.supervisor.run_at_rest(), reading):
             kernel.tasks.spawn(watching).add_done_callback(self._fail_if_broken)
         try:
             yield self
@@ -86,7 +86,7 @@ class Guard:
         kernel.mode.envelope = envelope
         with contextlib.suppress(RobotError):  # the status tells of it, and nothing moves until it answers
             await context.scene.refresh()
-        for note in (*envelope.notes, *protection(policy, Kind.MOTION, kernel.observer.snapshot()).warnings):
+        for note in (*envelope.notes, *protection(policy, [Kind.MOTION], kernel.observer.snapshot()).warnings):
             logger.info("%s", note)
         self._enter("inactive")
 

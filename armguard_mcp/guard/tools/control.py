@@ -38,7 +38,7 @@ async def switch_controllers(context: Context, call: Call, request: requests.Swi
         text = prompts.switch(context.policy, activate, deactivate, may_clear_reflex=may_clear_reflex)
         if (permit := await kernel.gate.admit(activity, action, lambda *_: text)) is None:
             return _listing(context, before)
-        kernel.supervisor.oversee(permit)
+        kernel.supervisor.watch_reconfiguration(permit)
         try:
             await kernel.robot.switch_controllers(activate, deactivate)
         finally:
@@ -74,7 +74,7 @@ async def set_collision_thresholds(context: Context, call: Call, request: reques
         action = Reconfigure(approval_kinds=("set_collision_thresholds",))
         if (permit := await kernel.gate.admit(activity, action, lambda *_: text)) is None:
             return Action(ok=True, message="dry run: the thresholds passed every check, and were not sent")
-        kernel.supervisor.oversee(permit)
+        kernel.supervisor.watch_reconfiguration(permit)
         await _set_thresholds(context, activity, request, paused)
         return Action(ok=True, message=f"thresholds set to {request.force_n:g} N and {request.torque_nm:g} N·m")
 
@@ -88,7 +88,7 @@ async def error_recovery(context: Context, call: Call, _request: requests.NoArgu
         action = Reconfigure(approval_kinds=("error_recovery",))
         if (permit := await kernel.gate.admit(activity, action, lambda *_: text)) is None:
             return Action(ok=True, message="dry run: recovery passed every check, and was not sent")
-        kernel.supervisor.oversee(permit)
+        kernel.supervisor.watch_reconfiguration(permit)
         steps: dict[str, Callable[[], Awaitable[None]]] = {
             "clearing the reflex": kernel.robot.clear_reflex,
             "activating the hardware": kernel.robot.activate_hardware,

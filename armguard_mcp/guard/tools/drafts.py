@@ -24,6 +24,7 @@ from armguard_mcp.planning.requests import Goal, JointGoal, Planned, PlanningErr
 
 PlanKind = Literal["joints", "pose", "cartesian", "touch", "pick", "place"]
 _SAME_END_M = 1e-6
+_SPEED_EXCESS = 1.02
 
 
 class Draft:
@@ -67,22 +68,29 @@ class Draft:
         goal_text: str,
         *,
         target: SceneObject | None = None,
-        touch_force_n: float | None = None,
+        touch: requests.PlanTouch | None = None,
     ) -> PlanSummary:
         """Certify the planner's answer to `request`, store it, and sum it up."""
         kernel = self._kernel
         around = replace(
             request.around, cartesian=kind in ("cartesian", "touch"), speed_override=request.speed_override
         )
-        situation = Situation(request.start_rad, request.opening_m, around, kind in ("pick", "place"), target)
+        situation = Situation(
+            request.start_rad,
+            request.opening_m,
+            around,
+            kind in ("pick", "place"),
+            target,
+            touch.max_distance_m if touch else 0.0,
+        )
         certificate = await self._context.certifier.run(certify, situation, planned.proposal())
         self._require_agreement(certificate, planned)
         kernel.mode.require_ready()
         if kernel.plans.generation != self._generation:
             raise Refused("all plans were voided while this one was being made. Plan again")
-        plan = kernel.plans.add(certificate, goal_text, planned.notes, touch_force_n)
+        plan = kernel.plans.add(certificate, goal_text, planned.notes, touch.force_n if touch else None)
         summary = self._summary(call, plan, kind)
-        kernel.stops.note(next((found for found in summary.violations if found.severity == "hard"), None))
+        kernel.stops.note_violation(next((found for found in summary.violations if found.severity == "hard"), None))
         violations = [violation.model_dump() for violation in summary.violations]
         call.record.update(plan_id=plan.plan_id, verdict=summary.status, violations=violations)
         return summary
@@ -91,8 +99,12 @@ class Draft:
         """A plan that is within the envelope may still not be the one that was asked for, if its planner is broken."""
         end_m = self._context.arm.tcp_pose(certificate.trajectory.positions_rad[-1])[:3, 3]
         is_same = math.dist(end_m, planned.final_tcp_pose[:3, 3]) <= _SAME_END_M
-        if not (certificate.verdict.rejected or (is_same and _agree(certificate.verdict, planned.verdict))):
+        if certificate.verdict.rejected:
+            return
+        if not (is_same and _agree(certificate.verdict, planned.verdict)):
             raise PlanningError("the planner's account of its plan differs from what the guard measures on it")
+        if certificate.verdict.max_joint_velocity_ratio > _SPEED_EXCESS * self._request.velocity_scaling:
+            raise PlanningError("the planner's trajectory is faster than the velocity_scaling that was asked for")
 
     def _capped(self, name: str, value: float | None, default: float, cap: float) -> float:
         override = self._kernel.mode.speed_override
@@ -105,7 +117,7 @@ class Draft:
         kernel, policy, now = self._kernel, self._context.policy, self._kernel.observer.snapshot()
         trajectory, verdict, first = plan.certificate.trajectory, plan.certificate.verdict, Move(plan=plan)
         need = Need.NOBODY if verdict.rejected else kernel.approvals.need(first, verdict.violations)
-        asks, account = need is not Need.NOBODY, protection(policy, first.kind, now)
+        asks, account = need is not Need.NOBODY, protection(policy, first.kinds, now)
         return PlanSummary(
             plan_id=plan.plan_id,
             kind=kind,
@@ -134,7 +146,11 @@ class Draft:
     def _circumstances(self, call: Call, first: Move, need: Need, now: Snapshot) -> list[str]:
         kernel, dry_run, override = self._kernel, self._context.policy.dry_run, self._kernel.mode.speed_override
         denial = kernel.approvals.would_deny(call, need) if need is not Need.NOBODY and not dry_run else None
-        why_ask = "A human declined a motion" if kernel.latch.state.motion_declined else "A motion awaits an answer"
+        why_ask = (
+            "A human declined a motion"
+            if kernel.latch.state.motion_declined
+            else "A motion awaits an answer, or got none"
+        )
         notes = [
             self._load_note(first, now),
             self._context.scene.load_mismatch(),

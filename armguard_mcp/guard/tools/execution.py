@@ -89,8 +89,8 @@ def _conclude(context: Context, runner: StepRunner) -> ExecutionReport:
         record_end(context, activity, result, standstill=halt is None or halt.standstill, plan_id=plan.plan_id)
 
     codes = [reason.code for reason in activity.reasons]
-    is_fault = any(reason.is_fault for reason in activity.reasons)
-    contact = codes[:1] == [StopCode.CONTACT] and not is_fault and bool(halt and halt.standstill)
+    is_fault = activity.failed
+    contact = codes == [StopCode.CONTACT] and bool(halt and halt.standstill)
     if contact or not codes:
         end("completed (contact)" if contact else "completed")
         report = _report(context, runner, "completed", _success_text(context, runner, contact=contact))

@@ -44,7 +44,7 @@ async def plan_touch(context: Context, call: Call, request: requests.PlanTouch) 
     text = f"touch along {numbers(direction)}, until a contact of {request.force_n:g} N"
     if context.planner:
         planned = noted(planned, "a touch is the built-in planner's, which sees only the objects of the scene")
-    return await draft.finish(call, "touch", asked, planned, text, touch_force_n=request.force_n)
+    return await draft.finish(call, "touch", asked, planned, text, touch=request)
 
 
 async def plan_pick(context: Context, call: Call, request: requests.PlanPick) -> PlanSummary:

@@ -47,7 +47,7 @@ def _report(context: Context, activity: Activity, halt: Halt | None) -> Action:
         why = f" (its own words, unverified: {quoted(outcome.error)})" if outcome.error else ""
         result, ok = f"the action reported {outcome.status}{why}, and the arm is at rest", outcome.status == "succeeded"
     record_end(context, activity, result, standstill=halt is None or halt.standstill, tool=call.tool)
-    if any(reason.is_fault for reason in activity.reasons):
+    if activity.failed:
         raise aborted(context, result)
     joints = context.kernel.observer.sensors.joints().usable
     facts = {

@@ -19,7 +19,7 @@ def safety_status(kernel: Kernel) -> SafetyStatus:
     reason = next((r for r in latch.reasons if r.source == "server"), latch.reasons[-1] if latch.reasons else None)
     running, envelope = arm.action if arm and arm.committed else Action(), kernel.mode.envelope
     idle_kind = Kind.CONTROLLER if kernel.activities.activated else Kind.MOTION
-    account = protection(kernel.policy, running.kind if running.moves_arm else idle_kind, now)
+    account = protection(kernel.policy, running.kinds if running.moves_arm or running.plan else [idle_kind], now)
     return SafetyStatus(
         estopped=kernel.latch.engaged,
         reason=reason.text if reason else None,
@@ -46,7 +46,7 @@ def safety_status(kernel: Kernel) -> SafetyStatus:
 
 def _problems(kernel: Kernel, now: Snapshot) -> list[str]:
     problems = [
-        now.joints.problem,
+        kernel.observer.sensors.joints(kernel.policy.ros2.joint_state_max_age_s).problem,
         now.wrench.problem,
         kernel.policy.ros2.joint_torques_topic and now.torques.problem,
         now.scene.problem if kernel.mode.envelope else None,

@@ -14,7 +14,7 @@ CALLER_LOST = StopReason(StopCode.CALLER_LOST, "the gateway fell silent")
 class SoleCommander(Monitor[Action]):
     """No second guard, server or wrench publisher has come, and the watchdog still stands behind the guard."""
 
-    lasts = True
+    outlasts_the_goal = True
 
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
         return StopReason(StopCode.CONTROL_HAZARD, "; ".join(now.control_hazards)) if now.control_hazards else None

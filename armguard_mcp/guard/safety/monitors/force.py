@@ -22,7 +22,8 @@ class LoadLimit:
     """One load, during one actuation.
 
     Its size may not pass the limit. If it began above, it may not rise by more than its slack over the lowest seen.
-    Nor may it change by more than the limit, or a held weight would hide a contact from below. It may always fall away.
+    Nor may it change by more than the limit: with 20 N held, a contact of 45 N from below reads as only 25 N.
+    A load of 35 N may fall to nothing, though, so the change allowed is at least its size at the start, plus the bias.
     """
 
     def __init__(self, load: Load, start: Start, limit_name: str = "the limit") -> None:
@@ -43,15 +44,15 @@ class LoadLimit:
             return None
         if value <= self._peak:
             return None
-        self._peak, name = value, self._limit_name if bound == load.limit else "the allowance for backing away"
-        text = f"the external {load.name} {verb} {value:.2f} {load.unit}, over {name} of {bound:.2f} {load.unit}"
+        self._peak, name = value, self._limit_name if bound == load.limit else "the allowance for its load at the start"
+        text = f"the external {load.name} {verb} {value:.2f} {load.unit}, over {name} of {bound:.4g} {load.unit}"
         return StopReason.violating(load.code, f"{load.code.name}: {text}", value=value, limit=bound)
 
 
 class ForceLimit(Monitor[Action]):
     """Change counts from the force at the start, and from the weight in the hand. Both stay put as the hand turns."""
 
-    watches, lasts = ("force",), True
+    watches, outlasts_the_goal = ("force",), True
 
     def __init__(self, envelope: Envelope, action: Action, start: Start) -> None:
         super().__init__(envelope, action, start)
@@ -75,6 +76,7 @@ class ForceLimit(Monitor[Action]):
         return self._limit.judge(math.hypot(*sample.force_n), change_n)
 
     def _turn_baselines(self, now: Snapshot) -> None:
+        """The list is replaced whole, since the receiving thread reads it."""
         if self._in_base_n is not None and (pose := sensor_pose(self.arm, now)) is not None:
             self._baselines_n = (self._in_base_n @ pose[:3, :3]).tolist()
 
@@ -82,7 +84,7 @@ class ForceLimit(Monitor[Action]):
 class TorqueLimit(Monitor[Action]):
     """The torque of a held weight turns with the hand, so its change counts along the sensor's own axes."""
 
-    watches, lasts = ("force",), True
+    watches, outlasts_the_goal = ("force",), True
 
     def __init__(self, envelope: Envelope, action: Action, start: Start) -> None:
         super().__init__(envelope, action, start)
@@ -96,7 +98,7 @@ class TorqueLimit(Monitor[Action]):
 
 
 class JointTorqueLimit(Monitor[Action]):
-    watches, lasts = ("joint torques",), True
+    watches, outlasts_the_goal = ("joint torques",), True
 
     def __init__(self, envelope: Envelope, action: Action, start: Start) -> None:
         super().__init__(envelope, action, start)
@@ -105,7 +107,9 @@ class JointTorqueLimit(Monitor[Action]):
     def on_joint_torques(self, sample: TorqueSample) -> StopReason | None:
         if not math.isfinite(sum(sample.torques_nm)):
             return None
-        found = [limit.judge(abs(value)) for limit, value in zip(self._limits, sample.torques_nm, strict=True)]
+        before = self.start.snapshot.torques.usable or sample
+        joints = zip(self._limits, sample.torques_nm, before.torques_nm, strict=True)
+        found = [limit.judge(abs(now_nm), abs(now_nm - before_nm)) for limit, now_nm, before_nm in joints]
         return next(filter(None, found), None)
 
 

@@ -1,4 +1,4 @@
-"""The shape of a monitor. It has no clock, and shares no state: it judges what it is shown."""
+"""The shape of a monitor. It has no clock, and shares no state with others: it judges what it is shown."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
@@ -49,12 +49,12 @@ class Monitor(Generic[A]):
     Attributes:
         watches: What it protects, as the account of protection names it.
         vetoes: Its `check` also runs before the goal is sent, where a reason refuses the call.
-        lasts: It goes on while the arm is being stopped, and between the steps of a plan.
+        outlasts_the_goal: It goes on while the arm is being stopped, and between the steps of a plan.
     """
 
     watches: ClassVar[tuple[str, ...]] = ()
     vetoes: ClassVar[bool] = False
-    lasts: ClassVar[bool] = False
+    outlasts_the_goal: ClassVar[bool] = False
 
     def __init__(self, envelope: Envelope, action: A, start: Start) -> None:
         self.envelope, self.policy, self.arm = envelope, envelope.policy, envelope.arm

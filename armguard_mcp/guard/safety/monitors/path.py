@@ -26,7 +26,8 @@ _BRAKING_M = 0.004
 PROOF_DEADLINE_S = 0.5
 # Friction alone leaves the tool up to about this far from its goal.
 AT_GOAL_M = 0.003
-_BLOCKING_SHARE = 0.2
+# More than a sensor's bias changes with the posture.
+_BLOCKED_N = 5.0
 
 
 def least_clearance_m(policy: Policy, verdict: Verdict) -> float:
@@ -146,11 +147,14 @@ class Arrival(Monitor[Move]):
 
     def _blockage(self, now: Snapshot, joints: JointSample) -> str | None:
         miss_m, force_n = tool_miss_m(self.envelope, self.action.step, joints), force_in_base_n(self.arm, now)
-        if force_n is None or (short_m := float(np.linalg.norm(miss_m))) <= AT_GOAL_M:
+        before_n = force_in_base_n(self.arm, self.start.snapshot)
+        if force_n is None or before_n is None or (short_m := float(np.linalg.norm(miss_m))) <= AT_GOAL_M:
             return None
-        if now.around.held:  # sagging under its weight is no blockage, and the result gives the distance
-            force_n[2] = min(force_n[2], 0.0)
-        if force_n @ miss_m / short_m <= _BLOCKING_SHARE * self.policy.force.max_contact_force_n:
+        # Giving way to a load that was there before, or to one just lifted, is no blockage. The result says how far.
+        gained_n = force_n - before_n
+        if now.around.held:
+            gained_n[2] = min(gained_n[2], 0.0)
+        if gained_n @ miss_m / short_m <= _BLOCKED_N:
             return None
         return (
             f"the goal was not reached: the tool is {1000 * short_m:.0f} mm short of it, and presses with "

@@ -10,7 +10,7 @@ from armguard_mcp.policy import Policy
 
 
 class _Sensing(Monitor[Action]):
-    vetoes = lasts = True
+    vetoes = outlasts_the_goal = True
 
 
 class JointsLive(_Sensing):
@@ -42,8 +42,9 @@ class WrenchLive(_Sensing):
         kind, plan = self.action.kind, self.action.plan
         if problem and kind in (Kind.TOUCH, Kind.SKILL):
             return StopReason.violating(StopCode.WRENCH_LOST, f"{problem}. A {kind} cannot do without it")
-        # An escape from a singularity runs on the joint torques.
-        is_covered = problem == BLANK and plan and plan.is_escape and self.policy.ros2.joint_torques_topic
+        # At a singularity the hand, and an escape, run on the joint torques.
+        may_be_blank = kind is Kind.GRIPPER or (plan and plan.is_escape)
+        is_covered = problem == BLANK and may_be_blank and self.policy.ros2.joint_torques_topic
         if problem and self.policy.force.require_wrench and not is_covered:
             return StopReason.violating(StopCode.WRENCH_LOST, problem)
         return None
@@ -104,7 +105,7 @@ class FingersLive(_Sensing):
 
 class SceneLive(_Sensing):
     watches = ("objects",)
-    lasts = False
+    outlasts_the_goal = False
 
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
         return StopReason(StopCode.SCENE_LOST, now.scene.problem) if now.scene.problem else None

@@ -26,7 +26,7 @@ def bottle(y_m):
 def rest(trajectory, from_s, *objects, proven=None):
     verdict = bundled_envelope().judge(trajectory, proven := proven or Conditions())
     assert not verdict.rejected
-    return bundled_envelope().judge_rest(trajectory, from_s, proven, verdict.expected, objects, ())
+    return bundled_envelope().judge_remainder(trajectory, from_s, proven, verdict.expected, objects, ())
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_handling_excuses_no_more_than_in_a_plan():
 def test_one_rest_builds_on_another():
     down = line((0.5, 0, 0.08), (0.5, 0, 0.035))
     first = rest(down, 2.0, CUBE, proven=Conditions(opening_m=(0.055, 0.057)))
-    second = bundled_envelope().judge_rest(down, 4.0, first.conditions, first.expected, (bottle(0.4),), ())
+    second = bundled_envelope().judge_remainder(down, 4.0, first.conditions, first.expected, (bottle(0.4),), ())
     assert codes(second) == [] and second.expected == first.expected != frozenset()
     assert second.conditions.objects == (CUBE, bottle(0.4))
 
@@ -101,11 +101,11 @@ def test_a_link_that_moves_into_the_path_or_out_of_sight_is_a_violation():
         ((("gate_joint", 1.0),), ["OBJECT_COLLISION"]),
         ((), ["UNKNOWN_JOINT"]),
     ):
-        found = envelope.judge_rest(reach, 1.0, proven, frozenset(), (), now)
+        found = envelope.judge_remainder(reach, 1.0, proven, frozenset(), (), now)
         assert codes(found) == expected and found.conditions.other_joints == now
 
 
 def test_a_rest_that_runs_out_of_budget_is_a_violation(monkeypatch):
     monkeypatch.setattr(envelope_module, "_JUDGE_STEPS", 0)
-    found = bundled_envelope().judge_rest(ACROSS, 0.0, Conditions(), frozenset(), (bottle(0.0),), ())
+    found = bundled_envelope().judge_remainder(ACROSS, 0.0, Conditions(), frozenset(), (bottle(0.0),), ())
     assert codes(found) == ["CHECK_BUDGET"]
