@@ -12,12 +12,15 @@ from armguard_mcp.contract.tools import STOPS, TOOLS
 from armguard_mcp.contract.wire import Caller, Catalogue, Failure, Reply, Result
 from armguard_mcp.errors import ArmguardError, RobotError
 from armguard_mcp.ros import encoding
-from armguard_mcp.ros.runtime import RosRuntime, eventually
+from armguard_mcp.ros.runtime import SERVICE_QOS, RosRuntime, eventually
 
 CALL_S = 120.0
 PING_AFTER_S = 0.5
 SILENCE_S = 1.5
 FIRST_CONTACT_S = 10.0
+STOP = "stop"
+# The guard answers these at once, so a reply that takes `SILENCE_S` is lost.
+PROMPT_OPS = ("describe", "follow", "abandon")
 
 
 class RosGuardLink:
@@ -27,10 +30,13 @@ class RosGuardLink:
         self._robot_namespace = robot_namespace
         self._catalogue: Catalogue | None = None
         self._discovered_by_s = time.monotonic() + FIRST_CONTACT_S
-        self._session = node.create_client(encoding.Service, f"{guard_name}/{encoding.SESSION_SERVICE}")
-        self._tools = {
-            name: node.create_client(encoding.Service, f"{guard_name}/{encoding.TOOLS_PREFIX}{name}") for name in TOOLS
-        }
+        self._ping: asyncio.Task[RobotError | None] | None = None
+
+        def client(name: str) -> Client:
+            return node.create_client(encoding.Service, f"{guard_name}/{name}", qos_profile=SERVICE_QOS)
+
+        self._session = client(encoding.SESSION_SERVICE)
+        self._tools = {name: client(encoding.TOOLS_PREFIX + name) for name in TOOLS}
 
     async def describe(self) -> Catalogue:
         """Clients list tools once, so this waits for a guard that is starting, and remembers one that has left."""
@@ -52,17 +58,7 @@ class RosGuardLink:
         client = self._tools.get(tool)
         if client is None or not client.service_is_ready():  # the guard itself refuses, and records, an unknown tool
             client, arguments = self._session, {"op": "call", "id": tool, "arguments": arguments}
-        request = encoding.encode_request(arguments, caller)
-        calling = asyncio.ensure_future(self._runtime.call(client, request, CALL_S))
-        try:
-            # DDS takes many seconds to notice a dead or frozen guard, so a slow call is checked on.
-            while not (await asyncio.wait([calling], timeout=PING_AFTER_S))[0]:
-                await self._send(self._session, encoding.encode_request({"op": "ping"}))
-            return encoding.decode_reply(calling.result())
-        except RobotError as error:
-            raise self._away(error, stop=tool in STOPS) from None
-        finally:
-            calling.cancel()
+        return await self._send(client, encoding.encode_request(arguments, caller), STOP if tool in STOPS else "call")
 
     async def follow(self, job_id: str) -> Reply:
         return await self._ask("follow", job_id)
@@ -85,14 +81,38 @@ class RosGuardLink:
         return reply.text
 
     async def _ask(self, op: str, about: str) -> Reply:
-        try:
-            response = await self._send(self._session, encoding.encode_request({"op": op, "id": about}))
-        except RobotError as error:
-            raise self._away(error) from None
-        return encoding.decode_reply(response)
+        return await self._send(self._session, encoding.encode_request({"op": op, "id": about}), op)
 
-    async def _send(self, client: Client, request: Any) -> Any:
-        return await self._runtime.call(client, request, SILENCE_S)
+    async def _send(self, client: Client, request: Any, lane: str) -> Reply:
+        """Each kind of request has a lane of its own, so a stop or a lease never waits behind a flood of another."""
+        timeout_s = SILENCE_S if lane in PROMPT_OPS else CALL_S
+        calling = asyncio.ensure_future(self._runtime.call(client, request, timeout_s, lane))
+        try:
+            # DDS takes many seconds to notice a dead or frozen guard, so a slow call is checked on.
+            while not (await asyncio.wait([calling], timeout=PING_AFTER_S))[0]:
+                ping = self._shared_ping()
+                await asyncio.wait([calling, ping], return_when=asyncio.FIRST_COMPLETED)
+                if not calling.done() and (silence := ping.result()):
+                    raise RobotError(silence.why)
+            return encoding.decode_reply(calling.result())
+        except RobotError as error:
+            raise self._away(error, stop=lane == STOP) from None
+        finally:
+            calling.cancel()
+
+    def _shared_ping(self) -> asyncio.Task[RobotError | None]:
+        """Return the ping under way, or a new one. Its result is why the guard did not answer."""
+
+        async def ping() -> RobotError | None:
+            try:
+                await self._runtime.call(self._session, encoding.encode_request({"op": "ping"}), SILENCE_S, "ping")
+            except RobotError as error:
+                return error
+            return None
+
+        if self._ping is None or self._ping.done():
+            self._ping = asyncio.create_task(ping())
+        return self._ping
 
     def _away(self, error: RobotError, *, stop: bool = False) -> ArmguardError:
         advice = "THE STOP IS UNCONFIRMED: use the hardware stop" if stop else "The watchdog stops a motion under way"

@@ -15,6 +15,7 @@ import os
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
@@ -27,7 +28,6 @@ from rclpy.service import Service
 from rclpy.task import Future
 
 from armguard_mcp.errors import ArmguardError, RobotError
-from armguard_mcp.ros.transport import avoid_shared_memory
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +40,10 @@ SWITCH_INTERVAL_S = 0.0001
 LINGER_S = 0.1
 # A server that is not seen for this long is taken to be absent; discovery of a running one is quicker.
 ABSENT_AFTER_S = 0.25
+# A service keeps its last ten requests and replies, unless it says otherwise, and drops older ones in silence.
+CALLS_IN_FLIGHT = 8
+# Ours have room for many callers at once. Their clients need it too, since each is sent the replies to all.
+SERVICE_QOS = QoSProfile(depth=400)
 
 
 class RosRuntime:
@@ -59,12 +63,14 @@ class RosRuntime:
         self._domain_id = domain_id
         self._nodes: list[Node] = []
         self._handlers: set[asyncio.Task[None]] = set()
+        self._lanes: defaultdict[tuple[str, str], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(CALLS_IN_FLIGHT)
+        )
         self._closed = Future()
         self._thread = threading.Thread(target=self._spin, name="ros", daemon=True)
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
-        avoid_shared_memory()
         try:
             self.context.init(self._args, domain_id=self._domain_id)
         except RuntimeError as error:
@@ -97,31 +103,26 @@ class RosRuntime:
         if not self._closed.done():
             self._loop.call_soon_threadsafe(self._guarded, function, *args)
 
-    async def call(self, client: Client, request: Any, timeout_s: float) -> Any:
-        """Return a service's reply. Raises `RobotError` if it is late, or if there is no server or it leaves."""
-        reply = self._loop.create_future()
+    async def call(self, client: Client, request: Any, timeout_s: float, lane: str = "") -> Any:
+        """Return a service's reply. Raises `RobotError` if it is late, or if there is no server or it leaves.
+
+        Calls beyond `CALLS_IN_FLIGHT` wait their turn, within `timeout_s`. Each `lane` of a service has its own turns.
+        """
         try:
             async with asyncio.timeout(timeout_s):
                 if not await eventually(client.service_is_ready, ABSENT_AFTER_S):
                     raise RobotError(f"no server for {client.service_name}")
-                pending = client.call_async(request)
-                try:
-                    pending.add_done_callback(lambda done: self.on_loop(reply.set_result, done.result()))
-                    while not (await asyncio.wait([reply], timeout=ABSENT_AFTER_S))[0]:
-                        if not await eventually(client.service_is_ready, ABSENT_AFTER_S) and not reply.done():
-                            raise RobotError(f"the server of {client.service_name} left before it answered")
-                finally:
-                    client.remove_pending_request(pending)
+                async with self._lanes[client.service_name, lane]:
+                    return await self._exchange(client, request)
         except TimeoutError:
             late = "no answer from" if client.service_is_ready() else "no server for"
             raise RobotError(f"{late} {client.service_name} within {timeout_s:g} s") from None
-        return reply.result()
 
     def serve(self, node: Node, srv_type: Any, name: str, handler: Handler) -> Service:
         """Offer a service whose `async handler(request) -> response` runs on the loop, holding up no callback."""
 
         def create() -> Service:
-            service = node.create_service(srv_type, name, lambda _, response: response)
+            service = node.create_service(srv_type, name, lambda _, response: response, qos_profile=SERVICE_QOS)
             self.defer(service, handler)
             return service
 
@@ -177,6 +178,18 @@ class RosRuntime:
         )
         self._nodes.append(node)
         return node
+
+    async def _exchange(self, client: Client, request: Any) -> Any:
+        reply = self._loop.create_future()
+        pending = client.call_async(request)
+        try:
+            pending.add_done_callback(lambda done: self.on_loop(reply.set_result, done.result()))
+            while not (await asyncio.wait([reply], timeout=ABSENT_AFTER_S))[0]:
+                if not await eventually(client.service_is_ready, ABSENT_AFTER_S) and not reply.done():
+                    raise RobotError(f"the server of {client.service_name} left before it answered")
+        finally:
+            client.remove_pending_request(pending)
+        return reply.result()
 
     def _on_ros_thread_and_wait(self, function: Callable[[], Any]) -> Any:
         if threading.current_thread() is self._thread:
