@@ -152,7 +152,9 @@ def _doctor(options: argparse.Namespace) -> int:
     if not find_spec("rclpy"):
         raise ArmguardError("doctor needs a sourced ROS 2 environment")
     from armguard_mcp.ros.doctor import run
+    from armguard_mcp.ros.transport import avoid_shared_memory
 
+    avoid_shared_memory()  # to hear the robot as the guard would
     return run(policy, namespace=options.namespace or policy.ros2.namespace, as_json=options.json)
 
 

@@ -18,6 +18,7 @@ from armguard_mcp.ros.guard_link import RosGuardLink
 from armguard_mcp.ros.layout import absolute_namespace, announce, default_state_dir
 from armguard_mcp.ros.parameters import as_path, freeze_settings, take_overrides
 from armguard_mcp.ros.runtime import RosRuntime
+from armguard_mcp.ros.transport import avoid_shared_memory
 from armguard_mcp.text import suggestion
 
 SETTINGS = {
@@ -34,6 +35,7 @@ SETTINGS = {
 
 
 def main() -> int:
+    avoid_shared_memory()
     return process.run("armguard_gateway", _serve)
 
 

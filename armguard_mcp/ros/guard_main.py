@@ -18,10 +18,12 @@ from armguard_mcp.ros.moveit import open_moveit
 from armguard_mcp.ros.rivals import Rivals
 from armguard_mcp.ros.robot import RosRobot
 from armguard_mcp.ros.runtime import RosRuntime
+from armguard_mcp.ros.transport import avoid_shared_memory
 from armguard_mcp.ros.views import Views
 
 
 def main() -> int:
+    avoid_shared_memory()
     return process.run("armguard", _serve)
 
 

@@ -22,6 +22,7 @@ from armguard_mcp.ros.beats import BEAT_TOPIC, QOS, REPORT_TOPIC, Beat, Endpoint
 from armguard_mcp.ros.brake import Brake
 from armguard_mcp.ros.names import resolve
 from armguard_mcp.ros.runtime import RosRuntime
+from armguard_mcp.ros.transport import avoid_shared_memory
 from armguard_mcp.text import one_line
 
 TICK_S = 0.025
@@ -106,6 +107,7 @@ async def _run() -> int:
 
 
 def main() -> int:
+    avoid_shared_memory()
     logging.basicConfig()
     priority.ask_for(priority.MONITORS)
     try:

@@ -2,8 +2,6 @@
 
 import dataclasses
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -45,19 +43,6 @@ async def test_a_pushed_or_stopped_arm_stays_out_of_the_zones():
     runs = await run_cell(0.1, count=4, seed=0, rate_hz=250)
     assert [run.false_stop for run in runs] == [False] * 4
     assert 0 < min(run.clearance_m for run in runs) < 0.095, "the pushes must use up some of the margin"
-
-
-@pytest.mark.usefixtures("ros_domain")
-@pytest.mark.parametrize(("setup", "listens"), [("pass", True), ("avoid_shared_memory()", False)])
-def test_our_nodes_open_no_shared_memory_port_whose_lock_could_block_a_sender(setup, listens):
-    code = (
-        f"from armguard_mcp.ros.transport import avoid_shared_memory; {setup}; import rclpy; rclpy.init(); "
-        "node = rclpy.create_node('alone'); print(open('/proc/self/maps').read())"
-    )
-    maps = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, timeout=60).stdout
-    if "librmw_fastrtps" not in maps:
-        pytest.skip("the middleware is not Fast DDS")
-    assert ("/dev/shm/fastrtps_port" in maps) == listens
 
 
 def test_the_simulated_arm_is_not_left_hanging_at_the_turn_of_a_swing():

@@ -19,6 +19,7 @@ from rclpy.task import Future
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.ros import priority
 from armguard_mcp.ros.fake_fr3.node import FakeFr3
+from armguard_mcp.ros.transport import avoid_shared_memory
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.control_socket import serve_control
 
@@ -32,6 +33,7 @@ def main() -> int:
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
+    avoid_shared_memory()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     priority.ask_for(priority.SIMULATOR)  # as a real driver does
     try:
