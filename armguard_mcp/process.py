@@ -8,6 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from armguard_mcp import stderr
 from armguard_mcp.errors import ArmguardError
 
 CANNOT_START = 2
@@ -16,6 +17,7 @@ LOG_LEVEL = "ARMGUARD_LOG_LEVEL"
 
 def run(name: str, serve: Callable[[asyncio.Event], Coroutine[Any, Any, int]], log_level: str = "") -> int:
     """Run `serve(leave)`. A signal only sets `leave`, so that the arm is stopped before anything is torn down."""
+    stderr.never_wait()
     log_level = log_level or os.environ.get(LOG_LEVEL, "INFO")
     logging.basicConfig(level=max(logging.WARNING, logging.getLevelName(log_level)), format="%(levelname)s %(message)s")
     logging.getLogger("armguard_mcp").setLevel(log_level)

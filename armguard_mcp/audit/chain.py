@@ -20,6 +20,7 @@ CHAIN_START = "audit_chain_start"
 TORN = "audit_torn_line"
 DAMAGE = "audit_damage"
 LOST = "audit_records_lost"
+OMITTED = "audit_records_omitted"
 COMMIT_FAILED = "audit_commit_failed"
 
 _TRAILER = len(b',"hash":""}\n') + 64

@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -18,9 +19,16 @@ from typing import Any
 from armguard_mcp.audit import chain
 from armguard_mcp.audit.bounding import bounded_fields, bounded_name
 from armguard_mcp.audit.errors import AuditError
+from armguard_mcp.audit.rationing import Ration, Rations
 from armguard_mcp.audit.store import Store
 
 TAIL_RECORDS = 200
+TAIL_BYTES = 128 << 10
+#: Free space that rationed records leave to the others.
+RESERVE_BYTES = 16 << 20
+_SEAL_BYTES = 210  # what a record gains on its way to the disk: its number, time and hashes
+_SUMMARY_S = 2.0
+_SUMMARY_WHEN_LOW_S = 60.0
 _BATCH_BYTES = 256 << 10
 _RETRY_S = 0.25
 # A record that nobody waits for gives way this long, so that the reply or the cancel that it tells of leaves first.
@@ -30,6 +38,10 @@ Subscriber = Callable[[dict[str, Any]], object]
 
 _logger = logging.getLogger(__name__)
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def _content(event: str, fields: Mapping[str, object]) -> str:
+    return _encode({"event": bounded_name(event), **bounded_fields(fields)})
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +85,11 @@ class AuditLog:
         self._unannounced: deque[bytes] = deque()
         self._announcing = False
         self._closed = False
+        self._rations = Rations()
+        self._summarised_s = time.monotonic()
+        self._low_on_space = self._store.free_bytes() < RESERVE_BYTES
+        self._failure: str | None = None
+        self._writing_since_s: float | None = None
 
         if self._store.finding is not None:
             event, fields = self._store.finding
@@ -84,7 +101,36 @@ class AuditLog:
 
     def record(self, event: str, /, **fields: object) -> None:
         """Queue a record. Any thread may call this; it never waits for the disk and never raises."""
-        self._add(event, fields, None)
+        self._add(event, _content(event, fields), None)
+
+    def record_rationed(self, ration: Ration, label: str, event: str, /, **fields: object) -> bool:
+        """Queue a record that a flood can repeat, and return True, or only count it under `label`.
+
+        It is counted when its ration is spent, or when it would take the disk space or memory kept for the others.
+        """
+        allowance = self._rations.allowances[ration]
+        with self._changed:
+            crowded = self._low_on_space or self._waiting_bytes >= self._max_waiting_bytes // 8
+            if crowded or allowance.left_bytes() <= 0:
+                self._rations.omit(label)
+                return False
+        content = _content(event, fields)
+        with self._changed:
+            allowance.spend(len(content) + _SEAL_BYTES)
+        self._add(event, content, None)
+        return True
+
+    @property
+    def problem(self) -> str | None:
+        """Why records are not reaching the disk, if they are not."""
+        since_s, failure = self._writing_since_s, self._failure
+        if since_s is not None and time.monotonic() - since_s > self._deadline_s:
+            failure = "the disk does not answer"
+        if failure:
+            return f"the audit log cannot be written ({failure}), so nothing new moves"
+        if self._low_on_space:
+            return f"the audit log's disk has under {RESERVE_BYTES >> 20} MiB free, so routine calls are only counted"
+        return None
 
     async def commit(self, event: str, /, **fields: object) -> None:
         """Write a record, and return once it and all before it are synced to disk.
@@ -95,7 +141,7 @@ class AuditLog:
         """
         synced: Future[None] = Future()
         synced.set_running_or_notify_cancel()  # So that a cancelled caller cannot race the writer's answer.
-        seq = self._add(event, fields, synced)
+        seq = self._add(event, _content(event, fields), synced)
         try:
             async with asyncio.timeout(self._deadline_s):
                 await asyncio.wrap_future(synced)
@@ -108,10 +154,17 @@ class AuditLog:
                 self._commits.pop(seq, None)
 
     def tail(self, n: int) -> list[dict[str, Any]]:
-        """Return this process's last `n` records, at most 200, oldest first."""
+        """Return this process's last `n` records, oldest first: at most 200, and as many as fit into 128 KiB."""
         with self._changed:
             bodies = list(self._tail)
-        return [json.loads(body) for body in bodies[max(0, len(bodies) - n) :]]
+        records: list[dict[str, Any]] = []
+        size = 0
+        for body in reversed(bodies[max(0, len(bodies) - n) :]):
+            size += len(body)
+            if records and size > TAIL_BYTES:
+                break
+            records.append(json.loads(body))
+        return records[::-1]
 
     def subscribe(self, callback: Subscriber) -> Callable[[], None]:
         """Pass each new record to `callback`, in order, and return a function that ends this.
@@ -139,8 +192,7 @@ class AuditLog:
         if unwritten:
             _logger.error("audit log %s: closed with %d record(s) not written", self.path, unwritten)
 
-    def _add(self, event: str, fields: Mapping[str, object], synced: Future[None] | None) -> int:
-        content = _encode({"event": bounded_name(event), **bounded_fields(fields)})
+    def _add(self, event: str, content: str, synced: Future[None] | None) -> int:
         with self._changed:
             # Once one is lost, so are all until the loss is recorded: the count then stands where the hole is.
             keep = not self._closed and not self._lost and self._waiting_bytes < self._max_waiting_bytes
@@ -188,32 +240,39 @@ class AuditLog:
                 self._announcing = False
 
     def _write_until_closed(self) -> None:
-        failing = False
         try:
             while batch := self._next_batch():
                 last_try = self._closed
                 try:
+                    self._writing_since_s = time.monotonic()
                     self._write(batch)
-                    failing = False
                 except (OSError, AuditError) as error:
                     reason = getattr(error, "strerror", None) or str(error)
-                    if not failing:
+                    if not self._failure:
                         _logger.error("cannot write the audit log %s: %s", self.path, reason)
-                    failing = True
+                    self._failure = reason
                     with self._changed:
                         while self._commits:
                             self._commits.popitem()[1].set_exception(AuditError(reason))
                         if last_try:
                             return
                         self._changed.wait_for(lambda: self._closed or self._commits, _RETRY_S)
+                finally:
+                    self._writing_since_s = None
         finally:
             self._store.close()
 
     def _next_batch(self) -> list[_Waiting]:
         """Wait for records, and return the oldest. None are returned once the log is closed and all are written."""
         batch, size = [], 0
+        while True:
+            self._low_on_space = self._store.free_bytes() < RESERVE_BYTES
+            self._summarise()
+            with self._changed:
+                if self._waiting or (self._closed and not self._rations.omitted):
+                    break
+                self._changed.wait_for(lambda: self._waiting or self._closed, _SUMMARY_S)
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed)
             self._changed.wait_for(lambda: self._commits or self._closed, _LINGER_S)
             for waiting in self._waiting:
                 batch.append(waiting)
@@ -222,6 +281,16 @@ class AuditLog:
                     break
         return batch
 
+    def _summarise(self) -> None:
+        """Now and then, record how many rationed records were left out."""
+        with self._changed:
+            period_s = _SUMMARY_WHEN_LOW_S if self._low_on_space or self._failure else _SUMMARY_S
+            due = self._closed or time.monotonic() - self._summarised_s >= period_s
+            if due and self._rations.omitted and not self._lost:
+                self._stamp(_content(chain.OMITTED, self._rations.summary()), keep=True)
+                self._summarised_s = time.monotonic()
+        self._announce()
+
     def _write(self, batch: list[_Waiting]) -> None:
         if self._store.reattach():
             reason = "the log or its head was moved, removed or changed while in use"
@@ -229,6 +298,7 @@ class AuditLog:
             with self._changed:
                 self._stamp(_encode({"event": chain.DAMAGE, "reason": reason}), keep=True)
         self._store.append([waiting.body for waiting in batch], batch[-1].seq)
+        self._failure = None
         with self._changed:
             for _ in batch:
                 waiting = self._waiting.popleft()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import stat
 from collections.abc import Sequence
@@ -91,6 +92,13 @@ class Store:
             self._undo_unfinished()
             raise
         self.head, self._size, self._line_end, self._unfinished = head, head.offset, b"", False
+
+    def free_bytes(self) -> float:
+        """Return the space left on the log's disk: infinite if the file system does not say."""
+        with suppress(OSError):
+            if (disk := os.fstatvfs(self._log)).f_blocks:
+                return disk.f_bavail * disk.f_frsize
+        return math.inf
 
     def sync_head(self) -> None:
         """Make the head outlast a power cut. No one waits for this, as a head that lags is still true."""

@@ -46,14 +46,14 @@ async def _serve(options: argparse.Namespace, leave: asyncio.Event) -> int:
         gc.freeze()  # a full collection of everything imported would hold up the loop
         server = build_server(guard)
         if http:
-            serving = serve_http(server, http, folder.path)
+            serving = serve_http(server, guard, http, folder.path)
         else:
             ours, theirs = socket.socketpair()
             stack.push_async_callback(asyncio.wait, [asyncio.wrap_future(Relay(theirs).ended)], timeout=FLUSH_S)
-            serving = serve_connection(server, ours)
+            serving = serve_connection(server, guard, ours)
         await process.first_of(
             serving,
-            serve_socket(server, folder.path / GATEWAY_SOCKET),
+            serve_socket(server, guard, folder.path / GATEWAY_SOCKET),
             serve_control(robot.cell, folder.path / SIM_SOCKET),
             _stop_on_leaving(guard, leave),
         )

@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import Future
 
 _CHUNK_BYTES = 1 << 16
+_LAST_INPUT_S = 0.2
 
 
 class Relay:
@@ -20,8 +21,9 @@ class Relay:
         #: Done once the other end has closed and all that it sent is written.
         self.ended: Future[None] = Future()
         self.ended.set_running_or_notify_cancel()
+        self._input = threading.Thread(target=self._copy_input, name="stdin", daemon=True)
+        self._input.start()
         threading.Thread(target=self._copy_output, name="stdout", daemon=True).start()
-        threading.Thread(target=self._copy_input, name="stdin", daemon=True).start()
 
     def _copy_input(self) -> None:
         with contextlib.suppress(OSError):
@@ -31,10 +33,13 @@ class Relay:
         self._shut(socket.SHUT_WR)
 
     def _copy_output(self) -> None:
-        with contextlib.suppress(OSError), self._stdout:
-            while data := self._connection.recv(_CHUNK_BYTES):
-                self._stdout.write(data)
-                self._stdout.flush()
+        try:
+            with self._stdout:
+                while data := self._connection.recv(_CHUNK_BYTES):
+                    self._stdout.write(data)
+                    self._stdout.flush()
+        except OSError:
+            self._input.join(_LAST_INPUT_S)  # a client that has gone may have left a stop in the pipe
         self._shut(socket.SHUT_RDWR)
         self.ended.set_result(None)
 

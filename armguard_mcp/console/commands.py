@@ -38,6 +38,8 @@ def estop(state_dir: Path | None, reason: str, operator: str) -> int:
         desks = find_desks(state_dir)
         with ThreadPoolExecutor(len(desks)) as threads:
             return 0 if all(list(threads.map(stop, desks))) else 2
+    except ArmguardError as error:
+        raise ArmguardError(f"{error}. {UNCONFIRMED}") from None
     finally:
         for desk in idle:  # one of them may be about to restart
             print(f"armguard: no guard runs. {leave_stop(desk.state_dir, reason, operator)}", file=sys.stderr)

@@ -18,7 +18,7 @@ MAX_ARGUMENT_BYTES = 64 * 1024
 _MAX_ERRORS_SHOWN = 8
 
 
-def clipped(arguments: dict[str, Any]) -> dict[str, Any] | str:
+def clipped(arguments: Any) -> Any:
     """Replace arguments past the limit by the start of their JSON. Reading megabytes would delay the guard's stops."""
     text = json.dumps(arguments)
     return arguments if len(text) <= MAX_ARGUMENT_BYTES else text[: MAX_ARGUMENT_BYTES + 1]

@@ -4,6 +4,7 @@ On MCP 2025-11-25 the form is sent mid-call. On 2026-07-28 the call returns it, 
 answer, any number of times: making an answer count only once is the guard's job.
 """
 
+import asyncio
 import contextlib
 import time
 from typing import Any
@@ -16,9 +17,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from armguard_mcp.contract.arguments import clipped
-from armguard_mcp.contract.tools import STOPS
+from armguard_mcp.contract.tools import STOPS, TOOLS
 from armguard_mcp.contract.wire import Answer, Caller, Challenge, Failure, GuardLink, Job, Reply, Result, new_id
 from armguard_mcp.errors import ArmguardError
+from armguard_mcp.gateway.stops import ARRIVAL, UNNAMED, Stop, client_name
 from armguard_mcp.text import one_line
 
 FORM_KEY = "approval"
@@ -32,6 +34,8 @@ FORM: dict[str, Any] = {
 PROGRESS_STEP = 0.1
 WAITING_REPORT_S = 2.0
 ABANDON_S = 1.0
+# The TypeScript SDK handles a result before a notification that it read with it, and then fails on the unknown token.
+AFTER_PROGRESS_S = 0.05
 
 
 class Conversation:
@@ -45,13 +49,20 @@ class Conversation:
         self._call_id = new_id()
         self._began_s = time.monotonic()
         self._progress = 0.0
+        self._quiet_until_s = 0.0
 
     async def run(self) -> Result | Failure | types.InputRequiredResult:
+        """Return the call's reply. If this is cancelled, whatever the call started is stopped."""
+        arrival, name = ARRIVAL.get(), self._params.name
+        if name in STOPS:
+            stop = (arrival and arrival.stop) or Stop(name, clipped(self._params.arguments or {}))
+            with anyio.CancelScope(shield=True):  # a client that sends a stop and leaves at once still means it
+                return await asyncio.shield(stop.make(self._link, self._client()))
         ended = False
         try:
-            # A client that sends a stop and leaves at once still means it.
-            with anyio.CancelScope(shield=self._params.name in STOPS):
-                reply = await self._rounds()
+            if arrival and arrival.overtaken and (name not in TOOLS or "D" in TOOLS[name].hints):
+                await self._link.abandon(self._call_id)  # the stop that came after this call was meant for it too
+            reply = await self._rounds()
             ended = True
         except ArmguardError as error:
             reply = Failure(error=str(error))
@@ -59,7 +70,14 @@ class Conversation:
             if not ended:
                 with anyio.move_on_after(ABANDON_S, shield=True), contextlib.suppress(ArmguardError):
                     await self._link.abandon(self._call_id)
+        if (quiet_s := self._quiet_until_s - time.monotonic()) > 0:
+            await anyio.sleep(quiet_s)
         return reply
+
+    def _client(self) -> str:
+        params = self._context.session.client_params
+        info = params.client_info if params else None
+        return client_name(info.name, info.version) if info else UNNAMED
 
     async def _rounds(self) -> Result | Failure | types.InputRequiredResult:
         reply = await self._call(self._answer_in_request())
@@ -73,11 +91,10 @@ class Conversation:
 
     async def _call(self, answer: Answer | None) -> Reply:
         session = self._context.session
-        info = session.client_params.client_info if session.client_params else None
         forms = session.client_capabilities.elicitation if session.client_capabilities else None
         caller = Caller(
             call_id=self._call_id,
-            client=one_line(f"{info.name} {info.version}", 80) if info else "unnamed",
+            client=self._client(),
             can_elicit=forms is not None and (forms.form is not None or forms.url is None),
             answer=answer,
         )
@@ -137,13 +154,13 @@ class Conversation:
                 await self._report(reply.progress, "moving")
             reply = await self._link.follow(job.job_id)
         assert not isinstance(reply, Challenge), "a job is past approval"
-        if isinstance(reply, Result):
-            await self._report(1.0, "ended")
         return reply
 
     async def _report(self, progress: float, message: str) -> None:
         self._progress = round(progress, 3)
         await self._context.session.report_progress(self._progress, 1.0, message)
+        if "progress_token" in (self._params.meta or {}):
+            self._quiet_until_s = time.monotonic() + AFTER_PROGRESS_S
 
 
 def _as_answer(challenge_id: str, response: types.ElicitResult) -> Answer:

@@ -48,7 +48,8 @@ async def _serve(leave: asyncio.Event) -> int:
         if given:
             raise ArmguardError(f"unknown parameter {min(given)}. {suggestion(min(given), SETTINGS)}")
         robot_namespace = absolute_namespace(settings["robot_namespace"] or node.get_namespace())
-        server = build_server(RosGuardLink(runtime, node, settings["guard"], robot_namespace))
+        link = RosGuardLink(runtime, node, settings["guard"], robot_namespace)
+        server = build_server(link)
         runtime.add(node)
         folder = as_path(settings["state_dir"]) or default_state_dir(robot_namespace)
         announce(folder.absolute())
@@ -57,10 +58,10 @@ async def _serve(leave: asyncio.Event) -> int:
             tls = as_path(settings["tls_cert"]), as_path(settings["tls_key"])
             hosts = tuple(settings["allowed_hosts"].replace(",", " ").split())
             options = HttpOptions(settings["http_host"], settings["http_port"], *tls, hosts)
-            serving.append(serve_http(server, options, folder))
+            serving.append(serve_http(server, link, options, folder))
         gc.freeze()
         await process.first_of(
-            serve_socket(server, folder / GATEWAY_SOCKET), *serving, leave.wait(), runtime.failed.wait()
+            serve_socket(server, link, folder / GATEWAY_SOCKET), *serving, leave.wait(), runtime.failed.wait()
         )
     return int(runtime.failed.is_set())
 

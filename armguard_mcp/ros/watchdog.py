@@ -16,6 +16,7 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from std_msgs.msg import String
 
+from armguard_mcp import stderr
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.ros import priority
 from armguard_mcp.ros.beats import BEAT_TOPIC, QOS, REPORT_TOPIC, Beat, Endpoints, Report, hear, identity
@@ -108,6 +109,7 @@ async def _run() -> int:
 
 def main() -> int:
     avoid_shared_memory()
+    stderr.never_wait()
     logging.basicConfig()
     priority.ask_for(priority.MONITORS)
     try:

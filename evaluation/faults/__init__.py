@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass, field
 
 from evaluation.faults.bench import FAKETIME, Bench
-from evaluation.faults.catalogue import FAULTS, OWN_CLOCK
+from evaluation.faults.catalogue import FAULTS, OWN_CLOCK, UNREAD_STDERR
 from evaluation.faults.trial import run_trial
 from support.isolation import temporary_home
 
@@ -41,11 +41,12 @@ def tallies(faults, runs: int, seed: int):
     with contextlib.redirect_stderr(io.StringIO()), contextlib.ExitStack() as running:
         for fault in faults:
             tally = Tally(fault.name, fault.told is None, runs)
-            bench = None if fault is OWN_CLOCK else bench
+            bench = None if fault in (OWN_CLOCK, UNREAD_STDERR) else bench
             for run in range(runs):
                 if bench is None:
                     running.close()
-                    bench = running.enter_context(Bench(rate_hz=RATE_HZ, own_clock=fault is OWN_CLOCK))
+                    special = {"own_clock": fault is OWN_CLOCK, "unread_stderr": fault is UNREAD_STDERR}
+                    bench = running.enter_context(Bench(rate_hz=RATE_HZ, **special))
                 try:
                     timing = run_trial(bench, fault, run, generator)
                 except Exception as error:

@@ -1,11 +1,13 @@
 """A ROS stack with a client process, and the steps of the documented recovery."""
 
+import subprocess
 import time
 from pathlib import Path
 
 import psutil
 
 from evaluation.faults.client import Client
+from support import processes
 from support.stack import ROS, Stack
 
 # The first joint sweeps from -SWEEP_RAD to +SWEEP_RAD at the speed caps, which takes about 2 s.
@@ -22,11 +24,14 @@ def wait_until(probe, what, timeout_s=10.0):
 
 
 class Bench(Stack):
-    """With `own_clock`, the guard's process alone reads a wall clock that `set_guard_clock` shifts."""
+    """With `own_clock`, the guard's process alone reads a wall clock that `set_guard_clock` shifts.
 
-    def __init__(self, *, rate_hz, own_clock=False):
-        super().__init__(ROS, sim_speed=1, rate_hz=rate_hz)
-        self._own_clock = own_clock
+    With `unread_stderr`, its standard error is a pipe that nobody reads.
+    """
+
+    def __init__(self, *, rate_hz, own_clock=False, unread_stderr=False):
+        super().__init__(ROS, sim_speed=1, rate_hz=rate_hz, gateway={"http": True, "http_port": 0})
+        self._own_clock, self._unread_stderr = own_clock, unread_stderr
 
     def __enter__(self):
         super().__enter__()
@@ -38,6 +43,9 @@ class Bench(Stack):
         super().__exit__()
 
     def start(self, executable, *arguments):
+        if self._unread_stderr and executable == "armguard_node":
+            options = {"folder": self.folder, "env": self.environment, "stderr": subprocess.PIPE}
+            return processes.start(executable, *arguments, **options)
         if not (self._own_clock and executable == "armguard_node"):
             return super().start(executable, *arguments)
         self.set_guard_clock(0)

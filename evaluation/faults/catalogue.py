@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import partial
 
 from armguard_mcp.paths import AUDIT_FILE
+from evaluation.faults import hindrances
 from evaluation.faults.bench import wait_until
 
 JUMP_S = 3600
@@ -23,6 +24,8 @@ class Fault:
         told: A pattern that the audit log's account of the stop must match. None: the fault is harmless.
         recovery: The steps that the recovery must take, no more and no fewer.
         before_goal: It must be on before the goal is sent, and counts from the goal's arrival.
+        setting: Like `cause`, but it lasts from before the plan until the arm stands.
+        kills_guard: The motion's end is never recorded.
     """
 
     name: str
@@ -30,6 +33,8 @@ class Fault:
     told: str | None = None
     recovery: tuple[str, ...] = ("reset_estop",)
     before_goal: bool = False
+    setting: Callable = lambda _bench, _run: contextlib.nullcontext()
+    kills_guard: bool = False
 
 
 @contextlib.contextmanager
@@ -106,6 +111,7 @@ def _until_the_guard_gives_up(bench):
 _LEFT, _LEASE, _WATCHDOG = "its client left", "the gateway fell silent", "no watchdog is heard"
 _DEACTIVATED = ("reset_estop", "switch_controllers")
 OWN_CLOCK = Fault("guard_clock_jump", _guard_clock_jumps)
+UNREAD_STDERR = Fault("stderr_unread", hindrances.stop_by_both, hindrances.REASON, setting=hindrances.stderr_full)
 FAULTS = (
     Fault("client_sigkill", partial(_killed, "client"), _LEFT, ()),
     Fault("client_sigstop", partial(_stopped, "client")),
@@ -113,7 +119,7 @@ FAULTS = (
     Fault("wrapper_sigstop", partial(_stopped, "wrapper")),
     Fault("gateway_sigkill", partial(_killed, "gateway"), _LEASE, ()),
     Fault("gateway_sigstop", partial(_stopped, "gateway"), _LEASE, ()),
-    Fault("guard_sigkill", partial(_killed, "guard"), "the last guard died during plan"),
+    Fault("guard_sigkill", partial(_killed, "guard"), "the last guard died during plan", kills_guard=True),
     Fault("guard_sigstop", partial(_stopped, "guard"), "the watchdog stopped the arm"),
     Fault("watchdog_sigkill", partial(_killed, "watchdog"), _WATCHDOG),
     Fault("watchdog_sigstop", partial(_stopped, "watchdog"), _WATCHDOG),
@@ -129,5 +135,12 @@ FAULTS = (
     Fault("cancel_ignored", _cancel_ignored, "no confirmed standstill"),
     Fault("disk_full", _disk_full),
     Fault("stamp_jump", _stamps_jump),
+    Fault("stop_and_leave", hindrances.stop_and_leave, "by the agent"),
+    Fault("stop_misspelt", hindrances.misspelt_stop, "by the agent"),
+    Fault("idle_connections", hindrances.stop_by_both, hindrances.REASON, setting=hindrances.crowded),
+    Fault("frozen_neighbour", hindrances.stop_beside_frozen_guard, hindrances.REASON),
+    Fault("state_deleted", hindrances.state_deleted, "the state folder .* was deleted"),
+    Fault("stop_while_down", hindrances.stop_while_guard_is_down, hindrances.REASON, kills_guard=True),
+    UNREAD_STDERR,
     OWN_CLOCK,
 )

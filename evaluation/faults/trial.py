@@ -26,9 +26,10 @@ class Timing:
 
 def run_trial(bench, fault, run, generator):
     """Return how quick the stop was. Any other miss is an `AssertionError`."""
-    sim, plan = bench.sim, bench.plan_sweep()
-    since, logged = sim.send("state")["next"], (bench.state_dir / AUDIT_FILE).stat().st_size
     with contextlib.ExitStack() as lasting:
+        lasting.enter_context(fault.setting(bench, run))
+        sim, plan = bench.sim, bench.plan_sweep()
+        since, logged = sim.send("state")["next"], (bench.state_dir / AUDIT_FILE).stat().st_size
         if fault.before_goal:
             lasting.enter_context(fault.cause(bench, run))
         call = bench.client.start("execute_plan", plan_id=plan["plan_id"])
@@ -93,7 +94,7 @@ def _check_log(bench, offset, plan, fault):
             records = [json.loads(line) for line in file.read().split(b"\n")[:-1]]
         ours = [record["event"] for record in records if record.get("plan_id") == plan["plan_id"]]
         reasons = [record.get("reason") or record.get("result") or "" for record in records]
-        ended = "execution_end" in ours or fault.name == "guard_sigkill"
+        ended = "execution_end" in ours or fault.kills_guard
         return "execution_start" in ours and ended and any(re.search(told, reason) for reason in reasons)
 
     wait_until(account, f"the audit log to tell of {told!r}", 5.0)

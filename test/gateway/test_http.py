@@ -1,22 +1,27 @@
 """MCP over HTTP, from the real program."""
 
+import asyncio
 import contextlib
 import datetime
 import re
+import resource
 import ssl
 
 import httpx2
+import psutil
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from mcp.client.streamable_http import streamable_http_client
 
+from armguard_mcp.console.desk import Desk
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.gateway.http_options import HttpOptions
 from armguard_mcp.tokens import load_or_create_token
 from support import processes
-from support.agent import LEGACY, MODERN, Human, agent_on
+from support.agent import LEGACY, MODERN, Human, agent_on, eventually
+from support.raw_client import MISSPELT_STOPS, idle_connections
 from support.sim_client import SimClient
 
 pytestmark = pytest.mark.anyio
@@ -112,3 +117,20 @@ def test_a_token_is_kept_between_runs_unless_others_could_read_it(tmp_path):
     path.chmod(0o644)
     with pytest.raises(ArmguardError, match="open to others"):
         load_or_create_token(path)
+
+
+@pytest.mark.parametrize("spelling", MISSPELT_STOPS)
+def test_a_misspelt_stop_outside_any_session_stops(server, spelling):
+    desk = Desk(server.folder)
+    before = desk.ask("estop")["safety"]["estop_event"]
+    headers = {"Authorization": f"Bearer {server.token}"}
+    httpx2.post(server.url, content=MISSPELT_STOPS[spelling], headers=headers, trust_env=False)
+    asyncio.run(eventually(lambda: desk.ask("status")["safety"]["estop_event"] == before + 1))
+
+
+async def test_idle_connections_without_the_token_keep_out_no_stop(server):
+    psutil.Process(server.pid).rlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    with idle_connections(("127.0.0.1", httpx2.URL(server.url).port), 1100):
+        assert Desk(server.folder).ask("estop")["safety"]["estopped"]
+        async with agent_at(server.url, server.token) as agent:
+            assert (await agent.ok("estop"))["estopped"]

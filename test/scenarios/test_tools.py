@@ -97,7 +97,7 @@ async def test_an_approved_move_sends_the_checked_trajectory_and_reports_progres
     (goal,) = stack.commands()
     assert goal["trajectory"].pop("times") == pytest.approx(checked.pop("times"), abs=1e-12, rel=0)
     assert goal["trajectory"] == checked and goal["tolerances"]
-    assert len(progress) >= 5 and progress == sorted(set(progress)) and progress[-1] == 1
+    assert len(progress) >= 5 and progress == sorted(set(progress)) and 0.7 < progress[-1] < 1
     assert prompt.startswith("APPROVE ROBOT MOTION on 'fr3'?")
     for fact in (plan["plan_id"], "Duration", "Peak speed", "0.87 rad", "Final position", "25 N", "LARGE_MOTION"):
         assert fact in prompt

@@ -25,7 +25,7 @@ class InlineWorker:
     def __init__(self, _name, build):
         self._build = build
 
-    async def start(self, policy, arm):
+    async def start(self, policy, arm, *, lazily=False):
         self._subject = functools.cache(lambda: self._build(policy, arm))
 
     async def run(self, task, *args):

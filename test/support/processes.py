@@ -28,14 +28,14 @@ class Process:
     It inherits the environment, and so the test's DDS domain.
     """
 
-    def __init__(self, command, log_path, env=None, stdin=subprocess.DEVNULL):
+    def __init__(self, command, log_path, env=None, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT):
         self.log_path = Path(log_path)
         with self.log_path.open("wb") as log:
             self.popen = subprocess.Popen(
                 [str(word) for word in command],
                 stdin=stdin,
                 stdout=log,
-                stderr=subprocess.STDOUT,
+                stderr=stderr,
                 env={**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})},
                 start_new_session=True,
             )
@@ -86,7 +86,7 @@ class Process:
         return self.wait()
 
 
-def start(executable, *arguments, folder, env=None, without=(), stdin=subprocess.DEVNULL):
+def start(executable, *arguments, folder, env=None, without=(), stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT):
     """Start one of the package's executables from the code under test, logging to a new file in `folder`.
 
     `without` names Python packages that the process cannot import, as if they were not installed.
@@ -98,7 +98,7 @@ def start(executable, *arguments, folder, env=None, without=(), stdin=subprocess
         f"from {module} import {function}; sys.exit({function}())"
     )
     log_path = Path(folder) / f"{executable}-{len(list(Path(folder).glob(f'{executable}-*.log')))}.log"
-    return Process([sys.executable, "-c", code, *arguments], log_path, env, stdin)
+    return Process([sys.executable, "-c", code, *arguments], log_path, env, stdin, stderr)
 
 
 def ros_arguments(parameters=None, namespace=None):

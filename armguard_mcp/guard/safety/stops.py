@@ -103,7 +103,11 @@ class Stops:
             if not was_latched:
                 self._tasks.spawn(self.release_controllers())
             event = self._latch.state.event
-            self._audit.record(
-                "estop", reason=text, source=source, estop_event=event, invalidated_plans=voided, **fields
-            )
-            logger.warning("E-STOP #%d (%s): %s", event, source, quoted(text, 500))
+            fields = {"reason": text, "source": source, "estop_event": event, "invalidated_plans": voided, **fields}
+            recorded = True
+            if was_latched and source == "agent":  # it changes nothing, and an agent can repeat it without limit
+                recorded = self._audit.record_rationed("served", "repeated estop", "estop", **fields)
+            else:
+                self._audit.record("estop", **fields)
+            if recorded:
+                logger.warning("E-STOP #%d (%s): %s", event, source, quoted(text, 500))

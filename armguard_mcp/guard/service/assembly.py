@@ -16,8 +16,10 @@ from armguard_mcp.guard.safety.mode import Mode
 from armguard_mcp.guard.safety.observer import Observer
 from armguard_mcp.guard.safety.ports import Robot, Watchdog
 from armguard_mcp.guard.safety.sensors import Sensors
+from armguard_mcp.guard.service import images
 from armguard_mcp.guard.service.catalogue import enabled_tools
 from armguard_mcp.guard.service.context import Context, Planner
+from armguard_mcp.guard.service.folder_watch import watch_folder
 from armguard_mcp.guard.service.guard import Guard
 from armguard_mcp.guard.service.operator_desk import OperatorDesk
 from armguard_mcp.guard.service.rate_limits import RateLimits
@@ -60,7 +62,9 @@ async def open_guard(
         scene = SceneState(robot, policy, mode)
         observer = Observer(robot, Sensors(policy, robot), scene, mode, watchdog, rival)
         kernel = Kernel(policy, observer, audit, lambda *given: certifier.run(Envelope.judge_remainder, *given), clock)
-        context = Context(kernel, scene, enabled_tools(policy), RateLimits(policy, clock), worker, certifier, planner)
+        painter, limits = make_worker("painter", images.subject), RateLimits(policy, clock)
+        context = Context(kernel, scene, enabled_tools(policy), limits, worker, certifier, painter, planner)
         async with Guard(context).running() as guard, OperatorDesk(context).open_at(folder.path / OPERATOR_SOCKET):
             StopInbox(kernel, folder.path).open()
+            kernel.tasks.spawn(watch_folder(folder, kernel.stops))
             yield guard

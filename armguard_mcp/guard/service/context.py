@@ -32,7 +32,7 @@ class LastResult:
 
 @dataclass(frozen=True)
 class Context:
-    """`worker` plans and draws, and is not trusted. `certifier` runs the envelope alone."""
+    """`worker` plans, and is not trusted. `certifier` runs the envelope alone. `painter` makes pictures."""
 
     kernel: Kernel
     scene: SceneState
@@ -40,6 +40,7 @@ class Context:
     rate_limits: RateLimits
     worker: Worker[Pipeline]
     certifier: Worker[Envelope]
+    painter: Worker[Arm]
     planner: Planner | None
     last_result: LastResult = field(default_factory=LastResult)
 

@@ -1,7 +1,9 @@
 """The steps that every call goes through: arguments, answer, rate limit, tool, audit record."""
 
+import json
 import logging
 
+from armguard_mcp.audit.bounding import MAX_TEXT_CHARS
 from armguard_mcp.contract.arguments import parse_arguments
 from armguard_mcp.contract.shapes import Shape
 from armguard_mcp.contract.tools import NEVER_LIMITED, STOPS
@@ -37,17 +39,34 @@ async def dispatch(context: Context, call: Call) -> Reply:
     if answer and not keep_prompt:
         context.kernel.approvals.discard_unused(answer)
     outcome = "cancelled" if call.abandoned else call.outcome or outcome
-    context.kernel.audit.record(
-        "tool_call", tool=call.tool, args=call.arguments, client=call.caller.client, outcome=outcome, **call.record
-    )
+    _record(context, call, outcome)
     return reply
 
 
+def _record(context: Context, call: Call, outcome: str) -> None:
+    """A call that actuated, or that a human answered, is always recorded. The others are rationed."""
+    audit, tool, arguments = context.kernel.audit, one_line(call.tool, 80), call.arguments
+    refused = outcome in ("rejected", "denied")
+    if refused or call.tool in STOPS:  # nothing has checked these arguments' size
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        arguments = text if len(text) > MAX_TEXT_CHARS else arguments  # as text, the log keeps only its start
+    fields = {"tool": tool, "args": arguments, "client": call.caller.client, "outcome": outcome, **call.record}
+    if call.actuating.done() or call.record.get("approval", {}).get("via") == "human":
+        audit.record("tool_call", **fields)
+    else:
+        label = f"{tool if tool in context.tools else 'unknown tool'} {outcome}"
+        audit.record_rationed("refused" if refused else "served", label, "tool_call", **fields)
+
+
 async def _handle(context: Context, call: Call) -> Shape:
-    tool = context.tools.get(call.tool)
-    if tool is None:
-        raise InvalidRequest(f"Unknown tool: {one_line(call.tool, 80)}")
-    request = parse_arguments(tool, call.arguments)
+    try:
+        if (tool := context.tools.get(call.tool)) is None:
+            raise InvalidRequest(f"Unknown tool: {one_line(call.tool, 80)}")
+        request = parse_arguments(tool, call.arguments)
+    except InvalidRequest:
+        if call.tool not in NEVER_LIMITED:
+            context.rate_limits.admit_globally(one_line(call.tool, 80))
+        raise
     if call.caller.answer and tool.name not in STOPS:
         context.kernel.approvals.receive(call, call.caller.answer)  # its first round has paid for the call
     elif tool.name not in NEVER_LIMITED:

@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 FOLLOW_S = 0.1
 PROMPT_POLL_S = 0.5
 LEAVING_S = 3.0
+MAX_PLAN_READERS = 64
 
 
 class Guard:
@@ -45,6 +46,7 @@ class Guard:
         self._ended_jobs: Recent[str, Reply] = Recent(64)
         self._abandoned: Recent[str, None] = Recent(256)
         self._reading_plan = asyncio.Lock()  # many readers at once would add up to one long turn of the loop
+        self._plan_readers = 0
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -83,6 +85,7 @@ class Guard:
         arm = check_against_robot(policy, urdf)
         envelope = await asyncio.to_thread(Envelope, policy, arm)
         await asyncio.gather(context.worker.start(policy, arm), context.certifier.start(policy, arm))
+        await context.painter.start(policy, arm, lazily=True)
         kernel.mode.envelope = envelope
         with contextlib.suppress(RobotError):  # the status tells of it, and nothing moves until it answers
             await context.scene.refresh()
@@ -178,11 +181,16 @@ class Guard:
         return await self.kernel.approvals.is_open(challenge_id, PROMPT_POLL_S)
 
     async def read_plan(self, plan_id: str) -> Result | Failure:
+        if self._plan_readers >= MAX_PLAN_READERS:
+            return Failure(error=f"{MAX_PLAN_READERS} reads of a plan are already waiting. Try again shortly")
+        self._plan_readers += 1
         try:
             async with self._reading_plan:
                 return Result(text=await plan_json(self.kernel.plans.find(plan_id).certificate))
         except ArmguardError as error:
             return Failure(error=str(error))
+        finally:
+            self._plan_readers -= 1
 
     async def _run(self, call: Call) -> Reply:
         try:
@@ -194,7 +202,7 @@ class Guard:
         return reply
 
     async def _close_workers(self) -> None:
-        await asyncio.gather(self.context.worker.close(), self.context.certifier.close())
+        await asyncio.gather(self.context.worker.close(), self.context.certifier.close(), self.context.painter.close())
 
     def _fail_if_broken(self, watching: asyncio.Task[None]) -> None:
         if not watching.cancelled():

@@ -1,4 +1,4 @@
-"""Turns a camera frame or a plan into a small JPEG. This runs in the worker."""
+"""Turns a camera frame or a plan into a small JPEG. This runs in the painter, a worker of its own."""
 
 import base64
 import functools
@@ -12,9 +12,9 @@ from armguard_mcp.contract.results import Preview, Snapshot
 from armguard_mcp.envelope.certify import Certificate
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.safety.ports import CameraFrame
+from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import pose_matrix
 from armguard_mcp.picture import Figure, Solid, draw_cell
-from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.policy import Policy
 from armguard_mcp.text import quoted
 
@@ -35,7 +35,12 @@ _RAW = {
 }
 
 
-def snapshot(_pipeline: object, topic: str, frame: CameraFrame, max_width: int) -> Snapshot:
+def subject(_policy: Policy, arm: Arm) -> Arm:
+    """Return what the painter keeps between its tasks."""
+    return arm
+
+
+def snapshot(_arm: object, topic: str, frame: CameraFrame, max_width: int) -> Snapshot:
     try:
         image = _decode(frame)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
@@ -46,9 +51,7 @@ def snapshot(_pipeline: object, topic: str, frame: CameraFrame, max_width: int) 
     return Snapshot(topic=topic, stamp=frame.stamp_s, downscaled=downscaled, **_as_jpeg(image))
 
 
-def preview(
-    pipeline: Pipeline, policy: Policy, plan_id: str, certificate: Certificate, opening_m: float | None
-) -> Preview:
+def preview(arm: Arm, policy: Policy, plan_id: str, certificate: Certificate, opening_m: float | None) -> Preview:
     trajectory, codes = (
         certificate.trajectory,
         list(dict.fromkeys(found.code for found in certificate.verdict.violations)),
@@ -60,7 +63,7 @@ def preview(
     title = f"Plan {plan_id}: {'REJECTED' if certificate.verdict.rejected else 'accepted'} {' '.join(codes)}"
     options: dict[str, Any] = {"opening_m": opening_m, "trajectory": trajectory, "boxes": boxes, "title": title}
     options["other_joints"] = dict(certificate.steps[0].conditions.other_joints)
-    image = draw_cell(policy, _figure(pipeline.arm), trajectory.positions_rad[0], size_px=PREVIEW_PX, **options)
+    image = draw_cell(policy, _figure(arm), trajectory.positions_rad[0], size_px=PREVIEW_PX, **options)
     return Preview(plan_id=plan_id, violations=codes, **_as_jpeg(image))
 
 

@@ -8,26 +8,28 @@ All of this runs on the loop that supervises motion, so the work for one frame o
 import asyncio
 import contextlib
 import json
+import socket
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, StrictBool, TypeAdapter, ValidationError
 
-from armguard_mcp import sockets
 from armguard_mcp.errors import ArmguardError, Refused
 from armguard_mcp.guard.safety.admission import DISK_DEADLINE_S
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.service.operator_views import Message, OperatorViews, brief
 from armguard_mcp.guard.tools import prompts
 from armguard_mcp.guard.tools.safety import LATCH_WAIT_S, stop_and_report
+from armguard_mcp.listeners import Connections
 from armguard_mcp.process import first_of
 from armguard_mcp.text import one_line
 
 STREAM_PERIOD_S = 0.05
 MAX_REQUEST_BYTES = 1 << 20
 UNREAD_S = 2.0
+STRANGER_S = 10.0
 RECORDS_AT_FIRST = 40
 RECORDS_PER_FRAME = 10
 RECORDS_QUEUED = 200
@@ -81,18 +83,25 @@ class OperatorDesk:
 
     @contextlib.asynccontextmanager
     async def open_at(self, path: Path) -> AsyncIterator[None]:
-        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._kernel.tasks.spawn(self._converse(reader, writer))
+        """Serve the operator on this socket until the block ends."""
+        connections, listening = Connections(self._converse, STRANGER_S), asyncio.Event()
+        accepting = asyncio.create_task(connections.accept_at(path, listening.set))
+        try:
+            await first_of(listening.wait(), asyncio.shield(accepting))
+            yield
+        finally:
+            accepting.cancel()
+            await asyncio.wait([accepting])
+            await connections.close()
 
-        with sockets.listening(path) as listener:
-            server = await asyncio.start_unix_server(accept, sock=listener, limit=MAX_REQUEST_BYTES)
-            with contextlib.closing(server):
-                yield
-
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+    async def _converse(self, connection: socket.socket, admit: Callable[[], None]) -> None:
+        reader, writer = await asyncio.open_unix_connection(sock=connection, limit=MAX_REQUEST_BYTES)
+        with contextlib.ExitStack() as ending, contextlib.suppress(ConnectionError):
+            ending.callback(writer.transport.abort)
+            writer.transport.set_write_buffer_limits(0)  # so that a drained reply has left whole
             try:
                 request = _REQUEST.validate_json(await reader.readline())
+                admit()
                 if request.op == "attach":
                     await first_of(self._stream(writer), reader.read(1))
                     return

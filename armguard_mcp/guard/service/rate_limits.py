@@ -37,10 +37,14 @@ class RateLimits:
     def admit(self, tool: str) -> None:
         """Count a call, or refuse it. An execution pays its own token only once it runs."""
         self.check(tool)
-        _check(self._global, tool, "global")
-        self._global.spend()
+        self.admit_globally(tool)
         if tool != "execute_plan":
             self.spend(tool)
+
+    def admit_globally(self, tool: str) -> None:
+        """Count a call against the limit for all tools, or refuse it. An invalid call pays this alone."""
+        _check(self._global, tool, "global")
+        self._global.spend()
 
     def check(self, tool: str) -> None:
         _check(self._tools[tool], tool, "per-tool")

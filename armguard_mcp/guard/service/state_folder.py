@@ -2,11 +2,15 @@
 
 import fcntl
 import itertools
+import os
 from pathlib import Path
-from typing import Self
+from typing import Self, TextIO
 
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.paths import AUDIT_FILE, LATCH_FILE, state_root
+from armguard_mcp.sockets import identity
+
+_LOCK_FILE = "guard.lock"
 
 
 class FolderInUse(ArmguardError):
@@ -18,18 +22,31 @@ class StateFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
+        self._lock: TextIO | None = None
+        self._locked: tuple[int, int] | None = None
+        self.take()
+
+    def is_held(self) -> bool:
+        """Return whether the folder at the path is still the one that was locked."""
+        return identity(self.path / _LOCK_FILE) == self._locked
+
+    def take(self) -> None:
+        """Make the folder if need be, and lock it."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = (self.path / "guard.lock").open("a")
+            lock = (self.path / _LOCK_FILE).open("a")
         except OSError as error:
             raise ArmguardError(f"cannot use the state folder {self.path}: {error.strerror}") from None
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            self._lock.close()
+            lock.close()
             raise FolderInUse(
                 f"another guard holds the state folder {self.path}. Stop it or, for another arm, name another folder"
             ) from None
+        self.close()
+        found = os.fstat(lock.fileno())
+        self._lock, self._locked = lock, (found.st_dev, found.st_ino)
 
     @classmethod
     def first_free_embedded(cls) -> Self:
@@ -50,4 +67,5 @@ class StateFolder:
         return self.path / AUDIT_FILE
 
     def close(self) -> None:
-        self._lock.close()
+        if self._lock:
+            self._lock.close()

@@ -35,11 +35,13 @@ class Worker(Generic[S]):
         self._turn = asyncio.Lock()
         self._waiting = 0
 
-    async def start(self, policy: Policy, arm: Arm) -> None:
+    async def start(self, policy: Policy, arm: Arm, *, lazily: bool = False) -> None:
+        """Set the worker up for this robot. With `lazily`, its process starts only with its first task."""
         async with self._turn:
             await self._end_process()
             self._setup = self._build, policy, arm
-            await self._spawn()
+            if not lazily:
+                await self._spawn()
 
     async def run(self, task: Callable[Concatenate[S, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Return `task(subject, ...)`, computed in the worker."""

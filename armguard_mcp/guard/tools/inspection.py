@@ -119,6 +119,6 @@ async def camera_snapshot(context: Context, call: Call, request: requests.Camera
         raise Refused(f"camera topic {quoted(topic)} is not allowed. {suggestion(topic, perception.camera_topics)}")
     context.kernel.mode.configured()
     frame = await context.kernel.robot.camera_frame(topic)
-    snapshot = await context.worker.run(images.snapshot, topic, frame, perception.max_image_width)
+    snapshot = await context.painter.run(images.snapshot, topic, frame, perception.max_image_width)
     call.record["image"] = snapshot.model_dump(exclude={"image_base64", "bytes"}) | {"size_bytes": snapshot.bytes}
     return snapshot

@@ -30,6 +30,6 @@ async def preview_plan(context: Context, call: Call, request: requests.ExecutePl
     context.kernel.mode.configured()
     plan = context.kernel.plans.find(request.plan_id)
     call.record["plan_id"] = plan.plan_id
-    return await context.worker.run(
+    return await context.painter.run(
         images.preview, context.policy, plan.plan_id, plan.certificate, context.scene.hand.view().opening_m
     )

@@ -52,6 +52,7 @@ def _problems(kernel: Kernel, now: Snapshot) -> list[str]:
         now.scene.problem if kernel.mode.envelope else None,
         unknown_joints_text(now) if now.scene.unknown_joints else None,
         *now.control_hazards,
+        kernel.audit.problem,
     ]
     return [problem for problem in problems if problem]
 
