@@ -1,9 +1,11 @@
 """Floods one stack from a process of its own. Its arguments are the state folder, the kind and the seconds.
 
-It prints a line once the first round is served, and at its end how much it sent.
+Two clients send. One never waits, so the gateway refuses most of its lines. The other waits for each batch's replies,
+so that its requests reach the guard. It prints a line once the first round is served, and at its end how much it sent.
 """
 
 import contextlib
+import itertools
 import socket
 import sys
 import threading
@@ -16,6 +18,7 @@ from support.raw_client import RawClient, call, idle_connections
 
 NEW_PLAN_S = 2.0
 IDLE_AT_ONCE = 1100
+BATCH = 64
 
 
 def _plan_id(client, last=""):
@@ -29,6 +32,15 @@ def _discard_replies(connection):
             pass
 
 
+def _send_in_batches(state_dir, current_lines):
+    with RawClient(state_dir) as client:
+        while True:
+            batch = list(itertools.islice(itertools.cycle(current_lines()), BATCH))
+            client.send(b"".join(batch))
+            for _ in batch:
+                client.read()
+
+
 def _send_lines(state_dir, kind, seconds):
     with RawClient(state_dir) as flooding, RawClient(state_dir) as planning:
         plan_id, sent = _plan_id(planning), 0
@@ -36,6 +48,8 @@ def _send_lines(state_dir, kind, seconds):
         if kind == "pictures":  # so that the painter's start is no part of the growth
             flooding.ask(lines[0])
         threading.Thread(target=_discard_replies, args=[flooding.socket], daemon=True).start()
+        if kind != "malformed_lines":  # not all of those are answered
+            threading.Thread(target=_send_in_batches, args=[state_dir, lambda: lines], daemon=True).start()
         print("flooding", flush=True)
         end_s = time.monotonic() + seconds
         while time.monotonic() < end_s:
