@@ -26,6 +26,9 @@ class Relay:
         threading.Thread(target=self._copy_output, name="stdout", daemon=True).start()
 
     def _copy_input(self) -> None:
+        # A stop may be among these bytes. Where it is allowed, they pass at the gateway's real-time priority.
+        with contextlib.suppress(OSError, AttributeError):
+            os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(1))
         with contextlib.suppress(OSError):
             while data := os.read(0, _CHUNK_BYTES):
                 self._connection.sendall(data)

@@ -53,7 +53,8 @@ class RosGuardLink:
     async def call(self, tool: str, arguments: Any, caller: Caller) -> Reply:
         caller = caller.model_copy(update={"leased": True, "robot_namespace": self._robot_namespace})
         # A gateway that has just started has not found even a running guard yet.
-        if await eventually(self._session.service_is_ready, self._discovered_by_s - time.monotonic()):
+        patience_s = self._discovered_by_s - time.monotonic()
+        if patience_s > 0 and await eventually(self._session.service_is_ready, patience_s):
             self._discovered_by_s = 0.0
         client = self._tools.get(tool)
         if client is None or not client.service_is_ready():  # the guard itself refuses, and records, an unknown tool

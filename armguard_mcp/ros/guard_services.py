@@ -13,6 +13,7 @@ from armguard_mcp.contract.tools import NEVER_LIMITED, STOPS
 from armguard_mcp.contract.wire import Caller, Failure, Job, Reply, Result
 from armguard_mcp.errors import InvalidRequest
 from armguard_mcp.guard.service.guard import Guard
+from armguard_mcp.guard.tools.safety import interrupt_for
 from armguard_mcp.ros import encoding
 from armguard_mcp.ros.runtime import RosRuntime
 from armguard_mcp.text import quoted
@@ -25,10 +26,13 @@ class GuardServices:
         self._guard = guard
         self._robot_namespace = robot_namespace
         self._jobs = node.create_publisher(String, "~/jobs", 100)
+        # The loop may be in the middle of a long step, so a stop's cancel leaves from the thread that receives it.
+        cancels = {name: partial(interrupt_for, guard.kernel, name) for name in STOPS}
         for name in guard.context.tools:
-            runtime.serve(node, encoding.Service, f"~/{encoding.TOOLS_PREFIX}{name}", partial(self._tool, name))
+            service = f"~/{encoding.TOOLS_PREFIX}{name}"
+            runtime.serve(node, encoding.Service, service, partial(self._tool, name), cancels.get(name))
         for name in NEVER_LIMITED:
-            runtime.serve(node, Trigger, f"~/{name}", partial(self._trigger, name))
+            runtime.serve(node, Trigger, f"~/{name}", partial(self._trigger, name), cancels.get(name))
         runtime.serve(node, encoding.Service, f"~/{encoding.SESSION_SERVICE}", self._session)
 
     async def _tool(self, name: str, request: Any) -> Any:

@@ -32,6 +32,7 @@ from armguard_mcp.errors import ArmguardError, RobotError
 logger = logging.getLogger(__name__)
 
 Handler = Callable[[Any], Awaitable[Any]]
+Hook = Callable[[], object]
 NodeT = TypeVar("NodeT", bound=Node)
 
 # While the loop computes, each of some 3000 samples a second waits this long for the GIL. Python's default is 5 ms.
@@ -118,19 +119,22 @@ class RosRuntime:
             late = "no answer from" if client.service_is_ready() else "no server for"
             raise RobotError(f"{late} {client.service_name} within {timeout_s:g} s") from None
 
-    def serve(self, node: Node, srv_type: Any, name: str, handler: Handler) -> Service:
-        """Offer a service whose `async handler(request) -> response` runs on the loop, holding up no callback."""
+    def serve(self, node: Node, srv_type: Any, name: str, handler: Handler, at_once: Hook | None = None) -> Service:
+        """Offer a service whose `async handler(request) -> response` runs on the loop, holding up no callback.
+
+        `at_once` is called before it, on the ROS thread, for what must not wait for the loop.
+        """
 
         def create() -> Service:
             service = node.create_service(srv_type, name, lambda _, response: response, qos_profile=SERVICE_QOS)
-            self.defer(service, handler)
+            self.defer(service, handler, at_once)
             return service
 
         # On the ROS thread, no request can be taken between the two steps.
         service: Service = self._on_ros_thread_and_wait(create)
         return service
 
-    def defer(self, service: Service, handler: Handler) -> None:
+    def defer(self, service: Service, handler: Handler, at_once: Hook | None = None) -> None:
         """Have `handler` answer an existing service, as `serve` does. Call it before the node is added."""
 
         async def answer(request: Any, header: Any) -> None:
@@ -145,8 +149,13 @@ class RosRuntime:
                 self._handlers.add(task)
                 task.add_done_callback(self._handlers.discard)
 
+        def take(request: Any, _response: Any) -> Any:
+            if at_once:
+                self._guarded(at_once)
+            return request
+
         # An executor hands the callback's result and the caller's address to `send_response`: there we have both.
-        service.callback = lambda request, _: request
+        service.callback = take
         service.send_response = lambda request, header: self.on_loop(start, request, header)
 
     @contextlib.contextmanager

@@ -22,7 +22,7 @@ SERIES = {
     "force_idle": (force_stop, False, 5.0),
     "force_loaded": (force_stop, True, 10.0),
     "spike_loaded": (spike_stop, True, 10.0),
-    "estop_loaded": (estop, True, 25.0),
+    "estop_loaded": (estop, True, 10.0),
 }
 
 

@@ -48,6 +48,13 @@ async def succeed(_):
     return Trigger.Response(success=True)
 
 
+async def test_what_must_happen_at_once_does_not_wait_for_a_busy_loop(runtime, node):
+    happened = threading.Event()
+    runtime.serve(node, Trigger, "stop", succeed, at_once=happened.set)
+    send(await connected(node, Trigger, "stop"), Trigger.Request())
+    assert happened.wait(10)  # this blocks the loop
+
+
 async def test_a_deferred_reply_holds_up_no_other_and_reaches_its_own_caller(runtime, node):
     release, threads = asyncio.Event(), set()
 

@@ -21,6 +21,11 @@ from armguard_mcp.text import quoted
 logger = logging.getLogger(__name__)
 
 
+def estop_by(source: Source) -> StopReason:
+    """Return the reason that an e-stop gives to what it interrupts."""
+    return StopReason(StopCode.REQUESTED, f"e-stop: by the {source}")
+
+
 class Stops:
     """Call it on the loop. `last_violation` is the last hard one, whether it stopped a motion or rejected a plan."""
 
@@ -52,7 +57,7 @@ class Stops:
 
     def estop(self, text: str, source: Source, **fields: object) -> None:
         """Stop and latch, because the agent or an operator asks."""
-        self._latch_with(StopReason(StopCode.REQUESTED, f"e-stop: by the {source}"), text, source, fields)
+        self._latch_with(estop_by(source), text, source, fields)
 
     def trip(self, reason: StopReason) -> None:
         """Stop and latch, for a reason of the guard's own."""

@@ -10,7 +10,9 @@ from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.safety.actions import Kind
 from armguard_mcp.guard.safety.admission import DISK_DEADLINE_S
 from armguard_mcp.guard.safety.approvals import Need
+from armguard_mcp.guard.safety.kernel import Kernel
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
+from armguard_mcp.guard.safety.stops import estop_by
 from armguard_mcp.guard.safety.supervisor import GRIPPER_CANCEL_S
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools import prompts
@@ -20,10 +22,17 @@ from armguard_mcp.text import one_line
 # The arm is already stopping when this wait begins. It only keeps the reply from promising a latch that a crash loses.
 LATCH_WAIT_S = 0.25
 STOP_REPORT_S = 3.0
+STOP_MOTION = StopReason(StopCode.REQUESTED, "stop_motion was called")
+
+
+def interrupt_for(kernel: Kernel, tool: str) -> None:
+    """Cancel what the guard runs, from any thread, ahead of a call of this stop tool. The call must still follow."""
+    for activity in kernel.activities:
+        activity.interrupt(estop_by("agent") if tool == "estop" else STOP_MOTION)
 
 
 async def stop_motion(context: Context, _call: Call, _request: requests.NoArguments) -> Action:
-    return await stop_and_report(context, "stop_motion was called")
+    return await stop_and_report(context, STOP_MOTION.text)
 
 
 async def stop_and_report(context: Context, why: str) -> Action:
