@@ -58,7 +58,7 @@ async def _measure(kind, plans, seed):
 
 def _use(stack):
     processes = {name: psutil.Process(process.pid) for name, process in stack.processes.items()}
-    (processes["worker"],) = psutil.Process(stack.guard.pid).children()
+    processes |= stack.workers()
     (processes["wrapper"],) = [child for child in psutil.Process().children() if "connect" in child.cmdline()]
     return {
         name: {f"{kind}_mb": getattr(process.memory_full_info(), kind) / 1e6 for kind in ("pss", "rss", "uss")}

@@ -73,7 +73,7 @@ class Soak:
 
     async def _weigh(self) -> None:
         processes = {name: psutil.Process(process.pid) for name, process in self._stack.processes.items()}
-        (processes["worker"],) = processes["armguard_node"].children()
+        processes |= self._stack.workers()
         del processes["fake_fr3"]  # it is no part of a real cell, and its record grows by design
         async for _ in self._turns(self._seconds / SAMPLES):
             for name, process in processes.items():

@@ -71,7 +71,7 @@ class Bench(Stack):
         if role in ("client", "wrapper"):
             return self.client.process if role == "client" else self.client.wrapper
         if role == "worker":
-            return next(child for child in self.process("guard").children() if child.cmdline()[-1] == "planner")
+            return self.workers()["planner"]
         return psutil.Process(self.processes["armguard_node" if role == "guard" else f"armguard_{role}"].pid)
 
     def restart(self, role):

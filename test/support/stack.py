@@ -10,6 +10,7 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 from mcp.client.stdio import StdioServerParameters
 
 import armguard_mcp
@@ -91,6 +92,10 @@ class Stack:
     def has_franka_interfaces(self):
         """Homing, thresholds and recovery need franka_msgs on ROS, and Jazzy has no release of it."""
         return self.kind == EMBEDDED or bool(find_spec("franka_msgs") and "franka_msgs" not in self._without)
+
+    def workers(self):
+        """Return the guard's child processes by name."""
+        return {child.cmdline()[-1]: child for child in psutil.Process(self.guard.pid).children()}
 
     def revive(self):
         """Start whichever processes are not running, end the cell's faults, and wait until the guard is ready."""
