@@ -30,7 +30,7 @@ Message = dict[str, Any]
 
 def build_app(desk: Desk, feed: Feed, token: str) -> ASGIApp:
     api = _Api(desk, feed)
-    calls = (api.live, api.leave, api.cell, api.plan, api.answer, api.estop, api.reset_prompt, api.reset)
+    calls = (api.live, api.leave, api.cell, api.plan, api.answer, api.withdraw, api.estop, api.reset_prompt, api.reset)
     routes = [Route(f"/api/{call.__name__}", _endpoint(call), methods=["POST"]) for call in calls]
     # colcon's --symlink-install makes each file a link.
     files = Mount("/", StaticFiles(directory=PAGE, html=True, follow_symlink=True))
@@ -86,6 +86,9 @@ class _Api:
 
     async def answer(self, body: Message) -> Message:
         return await self._ask("answer", body, "challenge_id", "approve", "operator")
+
+    async def withdraw(self, body: Message) -> Message:
+        return await self._ask("withdraw", body, "challenge_id", "operator")
 
     async def estop(self, body: Message) -> Message:
         operator = one_line(str(body.get("operator") or ""), 80)

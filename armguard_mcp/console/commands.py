@@ -13,6 +13,8 @@ from armguard_mcp.pending_stops import leave_stop
 from armguard_mcp.text import one_line, quoted
 
 UNCONFIRMED = "THE STOP IS UNCONFIRMED: use the hardware stop"
+_WHO = {"server": "the guard", "operator": "an operator", "agent": "the agent"}
+_OWN_WORK = ("arm", "fingers", "maintenance")
 
 
 def status(state_dir: Path | None, *, as_json: bool) -> int:
@@ -75,10 +77,20 @@ def describe_status(desk: Desk, reply: dict[str, Any]) -> str:
         source = "agent (unverified)" if safety["reason_source"] == "agent" else safety["reason_source"]
         latch = f"LATCHED since {safety['estopped_at']} (event #{safety['estop_event']}), "
         latch += f"by the {source}: {quoted(safety['reason'], 500)}"
+    running = list(zip(reply["running_kinds"], safety["running"], strict=True))
     rows = [
         ("guard", safety["guard_state"] + (", dry run" if safety["dry_run"] else "")),
         ("e-stop", latch),
-        ("motion", f"plan {safety['executing_plan_id']} is running" if safety["executing_plan_id"] else "none"),
+        ("stopped by", ", then ".join(_WHO[who] for who in reply["stopped_by"]) if reply["stopped_by"][1:] else None),
+        *(("motion", f"{text} is running" if kind in _OWN_WORK else text) for kind, text in running),
+        ("motion", None if running else "none" if reply["joints_fresh"] else "UNKNOWN: no fresh joint states"),
+        ("controller", "{name} is {state}".format_map(reply["controller"])),
+        ("hand", reply["hand"]),
+        ("scene", reply["scene"]),
+        *(
+            ("approved", f"request {each['number']} ({each['tool']}) is unused, and the agent may still run it")
+            for each in reply["unused_approvals"]
+        ),
         ("last motion", reply["last_result"]),
         ("speed override", f"{safety['speed_override']:g}" if safety["speed_override"] < 1 else None),
         (

@@ -22,7 +22,10 @@ from armguard_mcp.text import one_line
 QUIET_S = 1.0
 SILENT_S = 2.0
 TICK_S = 0.25
-HELP = "Space, Esc or `stop`: e-stop. `yes` or `no`: answer the request shown. Ctrl-C: leave."
+HELP = (
+    "Space, Esc or `stop`: e-stop. `yes` or `no`: answer the request shown. `withdraw`: take back unused approvals. "
+    "Ctrl-C: leave."
+)
 
 _LONGEST_WORD = 20
 # What arrows and function keys send. It starts with Esc, and is no stop.
@@ -65,6 +68,7 @@ class _Watch:
         self._state: object = None
         self._shown: dict[str, Any] | None = None
         self._answered: str | None = None
+        self._unused: list[str] = []
         self._listening = False
         self._quiet_since_s = 0.0
         self._word = ""
@@ -104,17 +108,20 @@ class _Watch:
 
     def _show(self, live: dict[str, Any]) -> None:
         # An age or a distance in a message changes all the time, and is no news.
-        messages = _NUMBER.sub("", str([live["safety"]["problems"], live["safety"]["outside_envelope"]]))
+        changing = {name: live["safety"][name] for name in ("problems", "outside_envelope", "overload", "not_watched")}
+        self._unused = [approval["challenge_id"] for approval in live["unused_approvals"]]
         state = (
-            live["safety"] | {"problems": messages, "outside_envelope": 0, "last_violation": 0},
-            live["last_result"],
+            live["safety"] | dict.fromkeys([*changing, "last_violation", "uncommanded_motion_at"]),
+            _NUMBER.sub("", str([changing, live["scene"]])),
+            [live[name] for name in ("last_result", "controller", "hand")],
+            self._unused,
         )
         if state != self._state:
             self._state = state
             barred = (
                 "" if live["operator_may_answer"] else "\n  The policy's approval.channels leaves out the operator."
             )
-            self._say(f"[{time.strftime('%H:%M:%S')}] {describe_status(self._desk, live)}{barred}")
+            self._say(f"[{time.strftime('%H:%M:%SZ', time.gmtime())}] {describe_status(self._desk, live)}{barred}")
         prompts = {prompt["challenge_id"]: prompt for prompt in live["prompts"] if live["operator_may_answer"]}
         prompts.pop(self._answered, None)
         if self._shown and self._shown["challenge_id"] not in prompts:
@@ -154,6 +161,8 @@ class _Watch:
         word, self._word, prompt = self._word.lower(), "", self._shown
         if word in ("stop", "estop"):
             self._stop()
+        elif word == "withdraw":
+            self._withdraw()
         elif word not in ("yes", "no"):
             self._say(HELP)
         elif prompt is None:
@@ -172,6 +181,17 @@ class _Watch:
         else:
             self._answered = prompt["challenge_id"]
             self._say(f"Request {prompt['number']} {'approved' if approve else 'denied'}.")
+
+    def _withdraw(self) -> None:
+        if not self._unused:
+            self._say("No approval is unused.")
+        for challenge_id in self._unused:
+            try:
+                self._desk.ask("withdraw", challenge_id=challenge_id, operator=self._operator)
+            except ArmguardError as error:
+                self._say(f"Not withdrawn: {one_line(str(error))}")
+            else:
+                self._say("The approval is withdrawn.")
 
     def _stop(self) -> None:
         self._word = ""

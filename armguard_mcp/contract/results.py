@@ -60,6 +60,7 @@ class SafetyStatus(Shape):
     force_violation_latched: bool
     last_violation: Violation | None
     executing_plan_id: str | None
+    running: list[str]
     simulated: bool
     guard_state: GuardState
     problems: list[str]

@@ -188,3 +188,28 @@ async def browser():
         )
         yield browser
         await browser.close()
+
+
+@pytest.fixture
+async def open_page(browser):
+    """Most tests go without WebGL, which is slow in software, and so show that the controls do not need it."""
+    context = await browser.new_context(viewport={"width": 1280, "height": 800}, timezone_id="Asia/Tokyo")
+    context.set_default_timeout(60_000)
+    faults = []
+
+    async def open_link(link, *, webgl=False):
+        page = await context.new_page()
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on(
+            "request", lambda request: request.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(request)
+        )
+        if webgl:
+            page.on("pageerror", lambda error: faults.append(error.message))
+        else:
+            await page.add_init_script("delete HTMLCanvasElement.prototype.transferControlToOffscreen")
+        await page.goto(link)
+        return page
+
+    yield open_link
+    await context.close()
+    assert faults == []

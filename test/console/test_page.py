@@ -17,31 +17,6 @@ HOSTILE = '<img src=x onerror="document.title=1"><script>alert(1)</script>\x1b[2
 
 
 @pytest.fixture
-async def open_page(browser):
-    """Most tests go without WebGL, which is slow in software, and so show that the controls do not need it."""
-    context = await browser.new_context(viewport={"width": 1000, "height": 700})
-    context.set_default_timeout(60_000)
-    faults = []
-
-    async def open_link(link, *, webgl=False):
-        page = await context.new_page()
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on(
-            "request", lambda request: request.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(request)
-        )
-        if webgl:
-            page.on("pageerror", lambda error: faults.append(error.message))
-        else:
-            await page.add_init_script("delete HTMLCanvasElement.prototype.transferControlToOffscreen")
-        await page.goto(link)
-        return page
-
-    yield open_link
-    await context.close()
-    assert faults == []
-
-
-@pytest.fixture
 async def page(stack, console, open_page):
     page = await open_page(console.link)
     await expect(page.locator("#state")).to_have_text("READY")
@@ -128,7 +103,7 @@ async def test_escape_stops_and_the_reset_shows_every_reason_as_text(stack, agen
     await page.keyboard.press("Escape")
     reasons = page.locator("#card .reason")
     await expect(reasons).to_have_count(2)
-    await expect(reasons).to_contain_text(['operator: "stopped from the console"', "<script>alert(1)</script>"])
+    await expect(reasons).to_contain_text(['operator: "tester: stopped from the console"', "<script>alert(1)</script>"])
     await expect(page.locator("#records")).to_contain_text("<img src=x")
     assert await page.locator("body img, body script").count() == 0
     assert not {"\x1b", "\u202e"} & set(await page.text_content("body"))

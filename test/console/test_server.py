@@ -15,7 +15,7 @@ from support.stack import EMBEDDED, Stack
 
 pytestmark = pytest.mark.anyio
 
-CALLS = ("live", "leave", "cell", "plan", "answer", "estop", "reset_prompt", "reset")
+CALLS = ("live", "leave", "cell", "plan", "answer", "withdraw", "estop", "reset_prompt", "reset")
 
 
 async def live(console, until=lambda frame: True):

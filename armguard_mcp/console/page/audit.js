@@ -1,6 +1,6 @@
 // The audit stream. Every value is boxed apart from its name, so that an agent's text cannot pose as another field.
 
-import { byId, element } from "./dom.js";
+import { byId, clockTime, element } from "./dom.js";
 
 const KEPT = 200;
 const FIRST = ["tool", "outcome", "decision", "result", "source", "operator", "reason", "error", "plan_id", "args"];
@@ -29,7 +29,7 @@ function row({ seq, ts, event, fields }) {
   for (const name of new Set([...FIRST, ...Object.keys(fields)])) {
     if (name in fields && !LEFT_OUT.has(name)) details.append(`${name} `, element("bdi", fields[name]), " ");
   }
-  const time = new Date(ts).toLocaleTimeString("en-GB");
+  const time = clockTime(ts);
   item.append(element("span", seq, "seq"), element("time", time), element("b", event), details);
   item.addEventListener("click", () => item.classList.toggle("whole"));
   return item;

@@ -16,3 +16,6 @@ export function reveal(node, text) {
   write(node, text ?? "");
   node.hidden = !text;
 }
+
+/** Every time on the page is in UTC, as in the audit log and the guard's prompts. */
+export const clockTime = (timestamp) => `${timestamp.slice(11, 19)}Z`;

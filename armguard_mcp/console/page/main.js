@@ -4,6 +4,7 @@ import { call, pause } from "./api.js";
 import { showRecords } from "./audit.js";
 import { byId, reveal } from "./dom.js";
 import { operatorName, showRequest } from "./request.js";
+import { keepStopInSight } from "./sight.js";
 import { showLost, showStatus } from "./status.js";
 import { showInView } from "./viewport.js";
 
@@ -64,6 +65,7 @@ async function follow() {
   }
 }
 
+keepStopInSight();
 setInterval(checkAge, 250);
 document.addEventListener("visibilitychange", checkAge);
 follow();

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { byId, element, write } from "./dom.js";
+import { Reading } from "./sight.js";
 
 const READING_MS = 1000;
 const OUTCOME_MS = 8000;
@@ -29,6 +30,7 @@ for (const type of ["pointermove", "pointerdown"]) {
 approve.addEventListener("pointerdown", () => (pressed = approve.disabled ? null : card));
 approve.addEventListener("click", (event) => (event.detail === 0 || pressed === card) && answer(true));
 deny.addEventListener("click", () => answer(false));
+addEventListener("scroll", arm, { capture: true, passive: true });
 document.addEventListener("visibilitychange", () => card && (card.shownAt = performance.now()));
 
 /** Shows what this frame asks of the operator, and returns the id of the plan in question. */
@@ -46,8 +48,37 @@ export function showRequest(frame) {
     write(byId("card-timing"), `expires in ${prompts[0].expires_in_s} s${more}`);
   }
   write(byId("no-request"), idleText(frame));
+  showUnused(frame?.unused_approvals ?? []);
   arm();
-  return card?.planId ?? prompts[0]?.plan_id ?? null;
+  return card?.planId ?? [...prompts, ...(frame?.unused_approvals ?? [])].find((each) => each.plan_id)?.plan_id ?? null;
+}
+
+/** Lists the approvals that the agent can still use. A row stays the same node, so that a press on it is not lost. */
+function showUnused(approvals) {
+  const list = byId("approved");
+  const rows = new Map([...list.children].map((row) => [row.dataset.id, row]));
+  for (const approval of approvals) {
+    const row = rows.get(approval.challenge_id) ?? list.appendChild(unusedRow(approval));
+    rows.delete(approval.challenge_id);
+    write(row.querySelector("b"), `Request ${approval.number} is approved, and usable for ${approval.expires_in_s} s`);
+  }
+  for (const row of rows.values()) row.remove();
+}
+
+function unusedRow({ challenge_id, number, tool, text }) {
+  const facts = element("details");
+  facts.append(element("summary", tool), ...text.split("\n").slice(1).map(paragraph));
+  const button = element("button", "Withdraw");
+  button.addEventListener("click", () =>
+    call("withdraw", { challenge_id, operator: operatorName() }).then(
+      () => report(`The approval of request ${number} is withdrawn.`),
+      (error) => report(`Not withdrawn: press STOP if need be. ${error.message}`),
+    ),
+  );
+  const row = element("li");
+  row.dataset.id = challenge_id;
+  row.append(element("b"), button, facts);
+  return row;
 }
 
 function idleText(frame) {
@@ -89,6 +120,7 @@ function replaceCard(next) {
   write(byId("card-title"), title);
   byId("card-lines").replaceChildren(...lines.map(paragraph));
   byId("card").scrollTop = 0;
+  card.reading = new Reading(byId("card"), [byId("card-title"), ...byId("card-lines").children]);
   write(approve, card.challengeId ? "Approve" : "Reset the e-stop");
   deny.hidden = !card.challengeId;
 }
@@ -109,7 +141,9 @@ function arm() {
   if (card) {
     const { left, right, top, bottom } = approve.getBoundingClientRect();
     card.pointerWasAway ||= !(pointer?.x >= left && pointer.x <= right && pointer.y >= top && pointer.y <= bottom);
+    const isSeen = card.reading.look();
     if (!operatorName()) why = "Enter your name to answer.";
+    else if (!isSeen) why = "Part of this has not been in sight. Scroll through all of it to enable the button.";
     else if (!card.pointerWasAway) why = "This is new. Read it, and move the pointer off the button to enable it.";
   }
   const isRead = card && !document.hidden && performance.now() - card.shownAt > READING_MS;

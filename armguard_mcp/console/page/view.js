@@ -166,6 +166,7 @@ export class View {
       this.failed = !data.drawn;
       if (this.failed) this.#changes ??= {};
       this.#overlay.replaceChildren(...labels.filter((each) => place(each, camera)).map(({ node }) => node));
+      hideCrowded(this.#overlay.children);
       await pause(this.failed ? LONGEST_PAUSE_MS : THREE.MathUtils.clamp(tookMs, LEAST_PAUSE_MS, LONGEST_PAUSE_MS));
     }
     this.#drawing = false;
@@ -196,4 +197,15 @@ function place({ node, point }, camera) {
   const { x, y, z } = point.clone().project(camera);
   Object.assign(node.style, { left: `${50 + 50 * x}%`, top: `${50 - 50 * y}%` });
   return Math.max(Math.abs(x), Math.abs(y), Math.abs(z)) < 1;
+}
+
+/** Names printed over each other cannot be read, so an object's name gives way to any other label. */
+function hideCrowded(nodes) {
+  const boxes = [...nodes].map((node) => ({ node, at: node.getBoundingClientRect() }));
+  const shown = boxes.filter(({ node }) => node.className !== "object").map(({ at }) => at);
+  for (const { node, at } of boxes.filter(({ node }) => node.className === "object")) {
+    const isCrowded = shown.some((o) => at.left < o.right && o.left < at.right && at.top < o.bottom && o.top < at.bottom);
+    node.style.visibility = isCrowded ? "hidden" : "";
+    if (!isCrowded) shown.push(at);
+  }
 }

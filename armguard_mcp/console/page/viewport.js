@@ -64,6 +64,6 @@ function draw(frame, pendingPlanId) {
   view.showPosture(frame.posture);
   view.showObjects(frame.posture.objects);
   const missing = frame.objects_not_shown ? ` (${frame.objects_not_shown} more are NOT drawn)` : "";
-  write(byId("objects-key"), `objects, as last read${missing}`);
+  write(byId("objects-key"), `objects${frame.objects_are_current ? "" : ", NOT CURRENT"}${missing}`);
   return view.behindMs > BEHIND_MS ? "NOT LIVE. This computer's graphics have fallen behind." : null;
 }

@@ -47,6 +47,11 @@ class SceneState:
         """As last read, a held one too."""
         return self._listing.objects if self._listing else ()
 
+    @property
+    def age_s(self) -> float | None:
+        """How long ago the objects were read, if they ever were."""
+        return self._robot.now_s() - self._read_s if self._listing else None
+
     def update(self) -> None:
         """Take in the newest finger opening, and the positions of the other joints."""
         self.hand.update()

@@ -9,7 +9,7 @@ from armguard_mcp.errors import Refused
 from armguard_mcp.guard.safety.actions import Action, Kind, Reconfigure, RunSkill
 from armguard_mcp.guard.safety.activities import Activities, Activity
 from armguard_mcp.guard.safety.approvals import Approvals, Need
-from armguard_mcp.guard.safety.checks import CHECKS, Case, Violated, warnings_of
+from armguard_mcp.guard.safety.checks import CHECKS, Case, Violated, outdated, warnings_of
 from armguard_mcp.guard.safety.latch import Latch
 from armguard_mcp.guard.safety.loads import overloads
 from armguard_mcp.guard.safety.monitors.command import CALLER_LOST
@@ -104,7 +104,9 @@ class Gate:
         # A measured value differs in every round, so it is shown, but the approval is not bound to it.
         remarks = [f"WARNING: {load}." for load in over]
         need = Need.NOBODY if case.policy.dry_run and not isinstance(action, Reconfigure) else case.need
-        activity.approval = self.approvals.obtain(activity.call, "\n".join(facts), need, action.plan, remarks)
+        activity.approval = self.approvals.obtain(
+            activity.call, "\n".join(facts), need, action.plan, remarks, lambda now: outdated(case, now)
+        )
         activity.warnings = case.warnings
         if action.plan is None and case.warnings:
             activity.call.record["violations"] = [found.model_dump() for found in case.warnings]

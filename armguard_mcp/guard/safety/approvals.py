@@ -18,6 +18,7 @@ from armguard_mcp.guard.recent import Recent
 from armguard_mcp.guard.safety.actions import Action, Kind, Reconfigure
 from armguard_mcp.guard.safety.latch import Latch
 from armguard_mcp.guard.safety.plans import Plan
+from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.policy import Policy
 from armguard_mcp.policy.schema import ApprovalKind, Channel
 from armguard_mcp.text import one_line
@@ -41,6 +42,9 @@ _DENIALS: dict[State, str] = {
     "withdrawn": "the prompt was withdrawn by a stop or a change of state",
     "expired": "the prompt expired",
 }
+
+Outdated = Callable[[Snapshot], NotAllowed | None]
+"""Returns the refusal that an action is now sure to get, because what its prompt says no longer holds."""
 
 
 class Need(Enum):
@@ -72,6 +76,8 @@ class Prompt:
     estop_event: int
     plan: Plan | None
     expires_s: float
+    outdated: Outdated | None = None
+    refusal: NotAllowed | None = None
     call_ids: set[str] = field(default_factory=set)
     challenge_id: str = field(default_factory=new_id)
     state: State = "open"
@@ -97,6 +103,7 @@ class Approvals:
         self._prompts: Recent[str, Prompt] = Recent(256)
         self._numbers = itertools.count(1)
         self._operators = 0
+        self._turns = itertools.count()
         # The agent can have a prompt withdrawn, by a stop or a cancel. That must not get it round the human.
         self._unanswered_until_s = -math.inf
 
@@ -124,7 +131,15 @@ class Approvals:
             why = "the policy does not trust the client's forms"
         return f"no human can be reached: {why}" + (f". {HOW_TO_ATTACH}" if "operator" in self._rules.channels else "")
 
-    def obtain(self, call: Call, facts: str, need: Need, plan: Plan | None = None, remarks: Sequence[str] = ()) -> str:
+    def obtain(
+        self,
+        call: Call,
+        facts: str,
+        need: Need,
+        plan: Plan | None = None,
+        remarks: Sequence[str] = (),
+        outdated: Outdated | None = None,
+    ) -> str:
         """Return who allowed the call, or raise. The approval is bound to `facts`; `remarks` are only shown."""
         prompt = self._standing(call, facts)
         if prompt is None and need is Need.NOBODY:
@@ -137,7 +152,9 @@ class Approvals:
         if prompt and call.caller.answer and call.caller.answer.decision != "cancelled":
             raise CallAgain(f"pending: no answer yet, and nothing was done. Call {call.tool} again to keep waiting")
         if self._asks_client(call) or self._asks_operator():
-            raise NeedsAnswer(self._challenge(call, prompt or self._open(call, facts, plan, remarks)))
+            prompt = prompt or self._open(call, facts, plan, remarks)
+            prompt.outdated = outdated
+            raise NeedsAnswer(self._challenge(call, prompt))
         denial = self.would_deny(call, need)
         decision = "denied" if denial else "approved"
         call.record["approval"] = {"decision": decision, "via": "no_elicitation_client", "required": True}
@@ -168,10 +185,14 @@ class Approvals:
             prompt.spent = True
 
     def answer_as_operator(self, challenge_id: str, *, approve: bool, operator: str) -> None:
-        if "operator" not in self._rules.channels:
-            raise Refused("approval.channels does not include the operator")
+        """Answer an open prompt. A "no" also takes back an approval that is still unused, whoever gave it."""
         self.expire()
         prompt = self._prompts.get(challenge_id)
+        if prompt and not approve and prompt in self.unused_approvals():
+            self._close(prompt, "declined", "operator", operator)
+            return
+        if "operator" not in self._rules.channels:
+            raise Refused("approval.channels does not include the operator")
         if prompt and prompt.state != "open" and prompt.tool in self._motion_tools and not approve:
             self._heed_if_late(prompt.tool, prompt, "operator", operator)
             return
@@ -189,6 +210,10 @@ class Approvals:
 
     def open_prompts(self) -> list[Prompt]:
         return [prompt for prompt in self._prompts.values() if prompt.state == "open"]
+
+    def unused_approvals(self) -> list[Prompt]:
+        """Return the approved prompts that a call could still use."""
+        return [prompt for prompt in self._live() if prompt.state == "approved"]
 
     async def is_open(self, challenge_id: str, wait_s: float) -> bool:
         if (prompt := self._prompts.get(challenge_id)) is None:
@@ -209,6 +234,16 @@ class Approvals:
                 self._close(prompt, "expired")
             elif prompt.plan and prompt.plan.ended:
                 self._close(prompt, "withdrawn")
+
+    def withdraw_outdated(self, now: Snapshot) -> None:
+        """Withdraw a prompt or an unused approval that can no longer run. Each call looks at one, to stay short."""
+        live = self._live()
+        prompt = live[next(self._turns) % len(live)] if live else None
+        if prompt and prompt.outdated and (refusal := prompt.outdated(now)):
+            prompt.refusal = refusal
+            if prompt.plan:
+                prompt.plan.ended = prompt.plan.ended or refusal
+            self._close(prompt, "withdrawn")
 
     def _live(self) -> list[Prompt]:
         return [p for p in self._prompts.values() if not p.spent and p.state in ("open", "approved")]
@@ -311,7 +346,7 @@ class Approvals:
         }
         if prompt.state != "approved":
             prompt.spent = True
-            raise Denied(f"{_DENIALS[prompt.state]}. This call sent nothing")
+            raise prompt.refusal or Denied(f"{_DENIALS[prompt.state]}. This call sent nothing")
 
     def _spend(self, call: Call, prompt: Prompt) -> None:
         waited_s = call.caller.answer.waited_s if call.caller.answer else 0.0

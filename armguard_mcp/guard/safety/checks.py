@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope import Envelope
-from armguard_mcp.errors import Refused, RobotError
+from armguard_mcp.errors import Denied, NotAllowed, Refused, RobotError
 from armguard_mcp.guard.safety.actions import Action, Move, MoveFingers, Reconfigure, RunSkill
 from armguard_mcp.guard.safety.activities import Activities, Activity, Busy
 from armguard_mcp.guard.safety.approvals import Need
@@ -17,7 +17,7 @@ from armguard_mcp.guard.safety.mode import Mode
 from armguard_mcp.guard.safety.monitors import MONITORS
 from armguard_mcp.guard.safety.monitors.monitor import Progress, Start
 from armguard_mcp.guard.safety.monitors.path import least_clearance_m
-from armguard_mcp.guard.safety.plans import Plan
+from armguard_mcp.guard.safety.plans import Plan, Stale
 from armguard_mcp.guard.safety.ports import Controller, Robot, WrenchSample
 from armguard_mcp.guard.safety.reasons import StopCode
 from armguard_mcp.guard.safety.sensors import REST_SPEED_RADPS, largest_gap, peak_speed_radps
@@ -300,6 +300,31 @@ def warnings_of(envelope: Envelope, action: Action, now: Snapshot) -> list[Viola
     loosens = command.kind == "grasp" and now.hand.state is HandState.GRASPING and command.force_n < now.hand.squeeze_n
     lets_go = command.kind == "home" or command.width_m > lets_go_above_m or loosens
     return envelope.judge_release(joints.positions_rad, now.around) if lets_go else []
+
+
+def outdated(asked: Case[Action], now: Snapshot) -> NotAllowed | None:
+    """Return the refusal that has become certain since a human was asked. A silent sensor may return, so it is none."""
+    before, joints = asked.now.joints.usable, now.joints.usable
+    if (
+        isinstance(asked.action, Reconfigure)
+        or not (before and joints)
+        or now.scene.problem
+        or now.scene.unknown_joints
+    ):
+        return None
+    if asked.action.plan is None:
+        has_moved = largest_gap(joints.positions_rad, before.positions_rad)[0] > asked.policy.motion.start_tolerance_rad
+        change = "the arm has moved" if has_moved else load_change(asked.now.around.held, now.around.held)
+        return Denied(f"the facts changed after the human was asked: {change}. Call again") if change else None
+    case = replace(asked, now=now)
+    try:
+        arm_is_at_the_start(case)
+        surroundings_are_as_certified(case)
+        if now.hand.opening_m is not None:
+            fingers_are_as_certified(case)
+    except Stale as refusal:
+        return refusal
+    return None
 
 
 Row = tuple[Callable[[Case[Any]], None], ...]

@@ -104,7 +104,8 @@ class Stops:
         try:
             self.stop(stop)
         finally:  # a stop that could not be sent needs its latch all the more
-            self._latch.engage(text, source, force_violation=stop.code in OVERLOADS)
+            signed = f"{name}: {text}" if (name := fields.get("operator")) else text
+            self._latch.engage(signed, source, force_violation=stop.code in OVERLOADS)
             if not was_latched:
                 self._tasks.spawn(self.release_controllers())
             event = self._latch.state.event

@@ -58,7 +58,7 @@ class Supervisor:
         self._loads = LoadHistory()
         # Replaced whole, never changed, since the receiving thread reads it.
         self._watches: dict[Activity, Watch] = {}
-        self._moved_s = self._released_s = -math.inf
+        self.moved_by_others_s = self._released_s = -math.inf
         self.rest: Snapshot | None = None
         self.uncommanded_motion_at: str | None = None
         self._robot.listen(self)
@@ -145,6 +145,7 @@ class Supervisor:
             self._activities.beat()
             self._approvals.expire()
             now = self.check_rest()
+            self._approvals.withdraw_outdated(now)
             if (
                 self._activities.activated
                 and not self._watches_a_controller()
@@ -248,8 +249,8 @@ class Supervisor:
 
     def _note_uncommanded_motion(self, reason: StopReason, now: Snapshot) -> None:
         voided, self.uncommanded_motion_at = self._plans.void(reason.text, stale=True), utc_text()
-        if voided or now.now_s - self._moved_s > RETRY_S:  # one record for one stretch of motion
+        if voided or now.now_s - self.moved_by_others_s > RETRY_S:  # one record for one stretch of motion
             detail = reason.violation.detail if reason.violation else {}
             self._audit.record("uncommanded_motion", **detail, invalidated_plans=voided)
             logger.warning("%s", reason.text)
-        self._moved_s = now.now_s
+        self.moved_by_others_s = now.now_s

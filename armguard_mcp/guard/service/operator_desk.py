@@ -67,12 +67,20 @@ class _Answer(BaseModel):
     operator: OperatorName
 
 
+class _Withdraw(BaseModel):
+    """Like a stop, it needs no name."""
+
+    op: Literal["withdraw"]
+    challenge_id: str
+    operator: str = ""
+
+
 class _ReadPlan(BaseModel):
     op: Literal["plan"]
     plan_id: str
 
 
-_Request = _Plain | _Estop | _Reset | _Answer | _ReadPlan
+_Request = _Plain | _Estop | _Reset | _Answer | _Withdraw | _ReadPlan
 _REQUEST: TypeAdapter[_Request] = TypeAdapter(Annotated[_Request, Field(discriminator="op")])
 
 
@@ -135,6 +143,13 @@ class OperatorDesk:
                 await kernel.supervisor.settled()
                 text = prompts.reset(kernel.policy, kernel.latch.state) if kernel.latch.engaged else None
                 return {"estop_event": kernel.latch.state.event, "text": text}
+            case _Plain(op="status"):
+                await self._views.controller.refresh()
+            case _Withdraw():
+                unused = [prompt.challenge_id for prompt in kernel.approvals.unused_approvals()]
+                kernel.approvals.answer_as_operator(request.challenge_id, approve=False, operator=request.operator)
+                if request.challenge_id not in unused:  # the "no" still binds later motions
+                    raise Refused("that approval has been used, or has ended")
             case _Plain(op="cell"):
                 return self._views.cell()
         return self._views.status()

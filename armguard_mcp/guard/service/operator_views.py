@@ -1,7 +1,8 @@
 """What the operator's socket tells. Building it changes nothing, and the work for one frame or reply is bounded."""
 
+import itertools
+import json
 import math
-import reprlib
 import time
 from typing import Any
 
@@ -11,14 +12,18 @@ from armguard_mcp.contract.wire import new_id
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.envelope.certify import Step
 from armguard_mcp.errors import Refused
+from armguard_mcp.guard.safety.approvals import Prompt
+from armguard_mcp.guard.safety.snapshot import HandState, Snapshot
 from armguard_mcp.guard.service.context import Context
-from armguard_mcp.guard.tools.status import safety_status
+from armguard_mcp.guard.service.controller_state import ControllerState
+from armguard_mcp.guard.tools.status import running, safety_status
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.payload import Payload
 
 PLAN_SAMPLES = 200
 OBJECTS_SHOWN = 64
 FIELD_CHARS = 300
+ITEMS_SHOWN = 8
 
 Message = dict[str, Any]
 
@@ -28,15 +33,23 @@ class OperatorViews:
         self._context, self._kernel = context, context.kernel
         self._named_model: Envelope | None = None
         self._model_name = ""
+        self.controller = ControllerState(context.kernel)
 
     def status(self) -> Message:
-        kernel = self._kernel
+        kernel, now = self._kernel, self._kernel.observer.snapshot()
         return {
             "robot": kernel.policy.robot.name,
             "backend": kernel.robot.backend,
             "audit_log": str(kernel.audit.path),
             "last_result": self._context.last_result.text,
-            "safety": safety_status(kernel).model_dump(mode="json"),
+            "stopped_by": list(dict.fromkeys(reason.source for reason in kernel.latch.state.reasons)),
+            "running_kinds": [each.kind for each in running(kernel, now)],
+            "joints_fresh": now.joints.problem is None,
+            "controller": {"name": kernel.robot.arm_controller, "state": self.controller.state},
+            "hand": _hand_text(now) if kernel.policy.gripper else None,
+            "scene": _scene_text(now, len(self._context.scene.objects), self._context.scene.age_s),
+            "unused_approvals": [_prompt(prompt) for prompt in kernel.approvals.unused_approvals()],
+            "safety": safety_status(kernel, now).model_dump(mode="json"),
         }
 
     def cell(self) -> Message:
@@ -72,6 +85,7 @@ class OperatorViews:
 
     def live(self) -> Message:
         kernel = self._kernel
+        self.controller.keep_fresh()
         now, arm = kernel.observer.snapshot(), kernel.activities.slots.get("arm")
         joints, wrench, around = now.joints.sample, now.wrench.usable, now.around
         return self.status() | {
@@ -79,9 +93,9 @@ class OperatorViews:
             "held": around.held and _box(around.held),
             "other_joints": around.other_joints,
             "objects": [_box(each) for each in around.objects[:OBJECTS_SHOWN]],
+            "objects_are_current": now.scene.problem is None,
             "objects_not_shown": len(around.objects[OBJECTS_SHOWN:]),
             "joint_positions": joints.positions_rad if joints else None,
-            "joints_fresh": now.joints.problem is None,
             "opening_m": now.hand.opening_m,
             "force_n": math.hypot(*wrench.force_n) if wrench else None,
             "torque_nm": math.hypot(*wrench.torque_nm) if wrench else None,
@@ -89,18 +103,38 @@ class OperatorViews:
             "max_torque_nm": kernel.policy.force.max_contact_torque_nm,
             "progress": arm.call.progress if arm else 0.0,
             "operator_may_answer": "operator" in kernel.policy.approval.channels,
-            "prompts": [
-                {
-                    "challenge_id": prompt.challenge_id,
-                    "number": prompt.number,
-                    "tool": prompt.tool,
-                    "text": prompt.text,
-                    "plan_id": prompt.plan.plan_id if prompt.plan else None,
-                    "expires_in_s": max(0, round(prompt.expires_s - time.monotonic())),
-                }
-                for prompt in kernel.approvals.open_prompts()
-            ],
+            "prompts": [_prompt(prompt) for prompt in kernel.approvals.open_prompts()],
         }
+
+
+def _prompt(prompt: Prompt) -> Message:
+    return {
+        "challenge_id": prompt.challenge_id,
+        "number": prompt.number,
+        "tool": prompt.tool,
+        "text": prompt.text,
+        "plan_id": prompt.plan.plan_id if prompt.plan else None,
+        "expires_in_s": max(0, round(prompt.expires_s - time.monotonic())),
+    }
+
+
+def _hand_text(now: Snapshot) -> str:
+    held = now.around.held
+    what = held.label if held and held.name is not None else "something that the guard has not identified"
+    text = {
+        HandState.EMPTY: "empty",
+        HandState.GRASPING: f"holds {what}",
+        HandState.BLOCKED: f"may hold {what}",
+        HandState.SLIPPED: f"may have lost {what}",
+    }[now.hand.state]
+    return f"unknown (last: {text})" if now.hand.fingers.problem else text
+
+
+def _scene_text(now: Snapshot, count: int, age_s: float | None) -> str:
+    if age_s is None:
+        return "none, so no object is known" if now.scene.is_absent else "NOT READ"
+    objects = f"{count} object{'' if count == 1 else 's'}"
+    return f"NOT CURRENT: {objects} as read {age_s:.0f} s ago" if now.scene.problem else f"{objects}, current"
 
 
 def _leg(leg: Step, opening_m: float | None, samples: int) -> Message:
@@ -120,11 +154,33 @@ def _box(box: SceneObject | Payload) -> Message:
 
 def brief(record: Message) -> Message:
     """Keep the start of each field, as text. An agent can make a record large, and the whole of it is in the log."""
-    short = reprlib.Repr()
-    short.maxlevel, short.maxlist, short.maxdict = 2, 7, 5
     fields = {
-        name: (value if isinstance(value, str) else short.repr(value))[:FIELD_CHARS]
+        name: (value if isinstance(value, str) else _words(value, depth=2))[:FIELD_CHARS]
         for name, value in record.items()
         if value not in (None, [], {})
     }
     return fields | {"seq": record["seq"]}
+
+
+def _words(value: object, depth: int) -> str:
+    """Word a value for a reader. Text within it is quoted, so that it cannot pose as another part."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{round(value, 4) + 0.0:g}"
+    if isinstance(value, str):
+        is_word = len(value) <= 40 and value.isascii() and value.replace("_", "").isalnum()
+        return value if is_word else json.dumps(value[:80], ensure_ascii=False)
+    if not isinstance(value, dict | list):
+        return "none" if value is None else str(value)
+    if depth == 0:
+        return "…"
+
+    def inner(part: object) -> str:
+        return f"({_words(part, depth - 1)})" if isinstance(part, dict | list) else _words(part, 0)
+
+    if isinstance(value, dict):
+        parts = [f"{inner(name)}: {inner(part)}" for name, part in itertools.islice(value.items(), ITEMS_SHOWN)]
+    else:
+        parts = [inner(part) for part in value[:ITEMS_SHOWN]]
+    return ", ".join(parts + ["…"] * (len(value) > ITEMS_SHOWN))

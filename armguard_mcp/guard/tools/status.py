@@ -1,25 +1,37 @@
 """The safety status, which must answer in every state and whatever the robot does."""
 
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
 from armguard_mcp.contract.results import SafetyStatus
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.guard.safety.actions import Action, Kind
+from armguard_mcp.guard.safety.activities import Activity
 from armguard_mcp.guard.safety.kernel import Kernel
+from armguard_mcp.guard.safety.latch import Reason
 from armguard_mcp.guard.safety.loads import overloads
 from armguard_mcp.guard.safety.monitors.sensing import unknown_joints_text
 from armguard_mcp.guard.safety.protection import protection
+from armguard_mcp.guard.safety.sensors import REST_SPEED_RADPS, peak_speed_radps
 from armguard_mcp.guard.safety.snapshot import Snapshot
 
 NOTE = "A software e-stop, not certified functional safety. It does not replace the hardware stop."
+#: A motion too slow to show in the joints' speeds counts as going on for this long after the arm was seen to shift.
+CREEP_S = 1.0
 
 
-def safety_status(kernel: Kernel) -> SafetyStatus:
+class Running(NamedTuple):
+    kind: Literal["arm", "fingers", "maintenance", "controller", "stopping", "foreign"]
+    text: str
+
+
+def safety_status(kernel: Kernel, now: Snapshot | None = None) -> SafetyStatus:
     """The account of protection is for what moves the arm now or, at rest, for the next motion."""
-    latch, arm, now = kernel.latch.state, kernel.activities.slots.get("arm"), kernel.observer.snapshot()
-    # The guard's own reason is what the operator needs, however many e-stops the agent adds after it.
-    reason = next((r for r in latch.reasons if r.source == "server"), latch.reasons[-1] if latch.reasons else None)
-    running, envelope = arm.action if arm and arm.committed else Action(), kernel.mode.envelope
+    latch, arm, now = kernel.latch.state, kernel.activities.slots.get("arm"), now or kernel.observer.snapshot()
+    reason = _leading_reason(latch.reasons)
+    action, envelope = arm.action if arm and arm.committed else Action(), kernel.mode.envelope
     idle_kind = Kind.CONTROLLER if kernel.activities.activated else Kind.MOTION
-    account = protection(kernel.policy, running.kinds if running.moves_arm or running.plan else [idle_kind], now)
+    account = protection(kernel.policy, action.kinds if action.moves_arm or action.plan else [idle_kind], now)
     return SafetyStatus(
         estopped=kernel.latch.engaged,
         reason=reason.text if reason else None,
@@ -30,6 +42,7 @@ def safety_status(kernel: Kernel) -> SafetyStatus:
         force_violation_latched=latch.force_violation,
         last_violation=kernel.stops.last_violation,
         executing_plan_id=arm.plan.plan_id if arm and arm.plan and arm.committed else None,
+        running=[each.text for each in running(kernel, now)],
         simulated=latch.simulated,
         guard_state=kernel.mode.state,
         problems=_problems(kernel, now),
@@ -42,6 +55,37 @@ def safety_status(kernel: Kernel) -> SafetyStatus:
         speed_override=kernel.mode.speed_override,
         note=NOTE,
     )
+
+
+def running(kernel: Kernel, now: Snapshot) -> list[Running]:
+    """Return all that is under way, whoever started it. No text holds a word of the agent's."""
+    activities = kernel.activities
+    found = [_running(activity) for activity in activities if activity.committed]
+    found += [Running("controller", f"{name} has the arm, for other clients") for name in sorted(activities.activated)]
+    if kernel.stops.brake.is_applied:
+        return [*found, Running("stopping", "a stop, until standstill is measured")]
+    joints = now.joints.usable
+    is_fast = joints is not None and peak_speed_radps(joints) > 2 * REST_SPEED_RADPS
+    is_creeping = now.now_s - kernel.supervisor.moved_by_others_s < CREEP_S
+    if (is_fast or is_creeping) and not any(each.kind == "arm" for each in found):
+        unwatched = "" if activities.activated else ", and does not watch"
+        found.insert(0, Running("foreign", f"a motion that the guard did not command{unwatched}"))
+    return found
+
+
+def _running(activity: Activity) -> Running:
+    action, plan = activity.action, activity.plan
+    if plan and plan.certificate.has_steps:
+        return Running("arm", f"{activity.label}, step {action.number} of {len(plan.certificate.steps)}")
+    if action.kind is Kind.GRIPPER:
+        return Running("fingers", activity.label)
+    return Running("arm" if action.moves_arm else "maintenance", activity.label)
+
+
+def _leading_reason(reasons: Sequence[Reason]) -> Reason | None:
+    """The guard's own first reason, or else an operator's, stands however many e-stops the agent adds."""
+    firsts = (reason for source in ("server", "operator") for reason in reasons if reason.source == source)
+    return next(firsts, reasons[-1] if reasons else None)
 
 
 def _problems(kernel: Kernel, now: Snapshot) -> list[str]:

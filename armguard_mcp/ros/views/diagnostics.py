@@ -34,6 +34,7 @@ def diagnose(node_name: str, kernel: Kernel, status: SafetyStatus) -> list[Any]:
 
 def _guard(status: SafetyStatus) -> Finding:
     values = status.model_dump(include={"dry_run", "speed_override", "executing_plan_id", "every_motion_asks"})
+    values["running"] = "; ".join(status.running) or "nothing"
     level = ERROR if status.problems else OK if status.guard_state == "active" else WARN
     return level, "; ".join([status.guard_state, *status.problems]), values
 
