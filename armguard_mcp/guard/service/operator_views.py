@@ -18,7 +18,7 @@ from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.service.controller_state import ControllerState
 from armguard_mcp.guard.tools.status import running, safety_status
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.payload import Payload
+from armguard_mcp.model.payload import Payload, object_label
 
 PLAN_SAMPLES = 200
 OBJECTS_SHOWN = 64
@@ -120,7 +120,7 @@ def _prompt(prompt: Prompt) -> Message:
 
 def _hand_text(now: Snapshot) -> str:
     held = now.around.held
-    what = held.label if held and held.name is not None else "something that the guard has not identified"
+    what = object_label(held.name) if held and held.name is not None else "something that the guard has not identified"
     text = {
         HandState.EMPTY: "empty",
         HandState.GRASPING: f"holds {what}",
