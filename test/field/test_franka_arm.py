@@ -36,6 +36,11 @@ async def test_a_reflex_in_mid_move_latches_and_recovery_resumes_nothing(stack, 
     assert (result["status"], result["error_code"]) == ("aborted", -1)
     merged.clear()
     await eventually(lambda: len(merged) > 2)
+
+    async def is_refused():  # a query accepts older joint states than a motion does
+        return (await agent.call("get_robot_state")).is_error
+
+    await eventually(is_refused)
     assert "joint states are stale" in await agent.error("get_robot_state")
 
     assert "latched" in await agent.error("error_recovery")

@@ -6,24 +6,11 @@ import pytest
 
 from armguard_mcp.contract.wire import Answer, Failure
 from armguard_mcp.errors import RobotError
-from support.actuations import plan_and_execute
+from support.actuations import INSERT, plan_and_execute
 from support.agent import eventually, point
 from support.bench import Bench
 
 pytestmark = pytest.mark.anyio
-
-INSERT = {
-    "description": "Pushes the tool along its own axis.",
-    "action": "example_insertion",
-    "type": "control_msgs/action/GripperCommand",
-    "arguments": {
-        "depth_m": {"field": "command.position", "min": 0.005, "max": 0.1},
-        "give_up_n": {"field": "command.max_effort", "min": 8, "max": 8},
-    },
-    "region": {"min": [0.25, -0.1, 0.3], "max": [0.4, 0.1, 0.52]},
-    "max_force_n": 12,
-    "timeout_s": 10,
-}
 
 
 @pytest.fixture

@@ -181,14 +181,8 @@ class Supervisor:
         course = (
             Course(envelope, action.step, now, self._judge_remainder, self._tasks) if isinstance(action, Move) else None
         )
-        watch = Watch(
-            permit,
-            kind,
-            Start(now, self._loads.lowest, self._loads.weight_n),
-            course,
-            self._stops,
-            self._watches.get(permit.activity),
-        )
+        start = Start(now, self._loads.lowest, self._loads.weight_n)
+        watch = Watch(permit, kind, start, course, self._stops, self._watches.get(permit.activity))
         running = {activity: each for activity, each in self._watches.items() if not activity.ended.is_set()}
         self._watches = running | {permit.activity: watch}
         return watch
@@ -204,14 +198,10 @@ class Supervisor:
     async def _await_gripper(self, watch: Watch) -> None:
         """Give a stopped gripper action time to end, and as long again if its cancel had to be held back."""
         activity, now_s = watch.activity, self._robot.now_s
-        was_held_back, since_s = not activity.interruptible, now_s()
-
-        def is_over() -> bool:
-            return watch.is_done or now_s() - since_s > GRIPPER_CANCEL_S * (
-                2 if was_held_back and activity.interruptible else 1
-            )
-
-        await self._tick_until(watch, is_over)
+        was_held_back, deadline_s = not activity.interruptible, now_s() + GRIPPER_CANCEL_S
+        await self._tick_until(watch, lambda: watch.is_done or now_s() > deadline_s)
+        if was_held_back and activity.interruptible:
+            await self._tick_until(watch, lambda: watch.is_done or now_s() > deadline_s + GRIPPER_CANCEL_S)
         self._activities.beat()  # from here on the watchdog's cancel could only let go
         await self._conclude(watch)
 

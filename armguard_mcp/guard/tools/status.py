@@ -90,7 +90,7 @@ def _leading_reason(reasons: Sequence[Reason]) -> Reason | None:
 
 def _problems(kernel: Kernel, now: Snapshot) -> list[str]:
     problems = [
-        kernel.observer.sensors.joints(kernel.policy.ros2.joint_state_max_age_s).problem,
+        now.joints.problem,
         now.wrench.problem,
         kernel.policy.ros2.joint_torques_topic and now.torques.problem,
         now.scene.problem if kernel.mode.envelope else None,
