@@ -75,7 +75,7 @@ def _tool(tool: Tool, request: Schema) -> Iterator[str]:
     if request["properties"]:
         yield from ("| Argument | Type | Default | Notes |", "|---|---|---|---|")
         for name, field in request["properties"].items():
-            default = f"`{json.dumps(field['default'])}`" if "default" in field else "required"
+            default = "required" if name in request.get("required", ()) else f"`{json.dumps(field.get('default'))}`"
             plain = field.get("anyOf", [field])[0]
             bounds = [f"{sign} {plain[key]:g}" for key, sign in _BOUNDS.items() if key in plain]
             notes = "; ".join(filter(None, [*bounds, field.get("description")]))

@@ -44,6 +44,8 @@ def _inlined(root: Schema) -> Schema:
         own = {key: value for key, value in node.items() if key not in ("title", "$defs", "$ref")}
         if not is_field:
             own.pop("description", None)  # a class's docstring is for developers
+        if own.get("default") is None:
+            own.pop("default", None)  # `required` already says that it may be left out
         if "properties" in own:
             own["properties"] = {name: inline(field, is_field=True) for name, field in own["properties"].items()}
         if "items" in own:

@@ -5,24 +5,15 @@ import re
 
 import pytest
 
+from support.actuations import INSERT as ANY_INSERT
 from support.agent import Human, eventually, text_of
 from support.stack import EMBEDDED, ROS, Stack
 
 expect = pytest.importorskip("playwright.async_api", reason="playwright is not installed").expect
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(300)]
 
-INSERT = {
-    "description": "Pushes the tool along its own axis.",
-    "action": "example_insertion",
-    "type": "control_msgs/action/GripperCommand",
-    "arguments": {
-        "depth_m": {"field": "command.position", "min": 0.005, "max": 0.1},
-        "give_up_n": {"field": "command.max_effort", "min": 8, "max": 8},
-    },
-    "region": {"min": [0.25, -0.1, 0.3], "max": [0.4, 0.1, 0.52]},
-    "max_force_n": 12,
-    "timeout_s": 20,
-}
+GIVE_UP_N = {"give_up_n": {"field": "command.max_effort", "min": 8, "max": 8}}
+INSERT = ANY_INSERT | {"arguments": ANY_INSERT["arguments"] | GIVE_UP_N}
 
 
 @pytest.fixture(scope="module")

@@ -115,16 +115,13 @@ def _until_result(client):
 
 
 async def test_pictures_have_a_worker_of_their_own_from_the_first_one_on(stack, client):
-    def workers():
-        return {child.cmdline()[-1]: child for child in psutil.Process(stack.guard.pid).children()}
-
-    assert workers().keys() == {"planner", "certifier"}
+    assert stack.workers().keys() == {"planner", "certifier"}
     preview = call("preview_plan", 2, plan_id=plan(stack, client, 0.3))
     assert client.ask(preview)["result"]["content"][0]["type"] == "image"
-    workers()["painter"].suspend()
+    stack.workers()["painter"].suspend()
     client.send(preview)
     assert plan(stack, client, 0.3)
-    workers()["painter"].resume()
+    stack.workers()["painter"].resume()
     assert client.read()["result"]["content"][0]["type"] == "image"
 
 
