@@ -18,6 +18,8 @@ from support.agent import eventually
 from support.policies import UNLIMITED, scene_file
 from support.stack import MOVES
 
+CALL_DEADLINE_S = 50  # pytest's own timeout is an exception, which the event loop may swallow
+
 
 class InlineWorker:
     """The worker's tasks without its process, which would take longer to start than most tests take to run."""
@@ -59,9 +61,10 @@ class Bench:
 
     async def call(self, tool, /, *, forms=False, answer=None, **arguments):
         """Return a call's last reply: a result as a dictionary, a `Failure` or a `Challenge`."""
-        reply = await self.guard.call(tool, arguments, Caller(can_elicit=forms or bool(answer), answer=answer))
-        while isinstance(reply, Job):
-            reply = await self.guard.follow(reply.job_id)
+        async with asyncio.timeout(CALL_DEADLINE_S):
+            reply = await self.guard.call(tool, arguments, Caller(can_elicit=forms or bool(answer), answer=answer))
+            while isinstance(reply, Job):
+                reply = await self.guard.follow(reply.job_id)
         return json.loads(reply.text) if isinstance(reply, Result) else reply
 
     async def error(self, tool, /, **arguments):
