@@ -8,6 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from armguard_mcp.http_server import admit
 from armguard_mcp.tokens import is_token
 
 # Any port, since an SSH tunnel may use another. No other name, since a stranger's DNS can point one here.
@@ -51,6 +52,8 @@ class Gate:
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return JSONResponse({"error": "the console answers only to its own page"}, 403)
         is_page_file = scope["method"] in ("GET", "HEAD") and not scope["path"].startswith("/api/")
-        if not is_page_file and not is_token(headers.get("authorization", ""), f"Bearer {self._token}"):
+        if is_token(headers.get("authorization", ""), f"Bearer {self._token}"):
+            admit(scope)
+        elif not is_page_file:
             return JSONResponse({"error": "the token is missing or wrong"}, 401, {"WWW-Authenticate": "Bearer"})
         return None

@@ -8,23 +8,20 @@ import shlex
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-
-import uvicorn
 
 from armguard_mcp import process
 from armguard_mcp.console.app import build_app
 from armguard_mcp.console.desk import Desk
 from armguard_mcp.console.feed import Feed
 from armguard_mcp.errors import ArmguardError
+from armguard_mcp.http_server import HttpServer
 from armguard_mcp.tokens import load_or_create_token
 
 HOST = "127.0.0.1"
 LOCK_FILE = "console.lock"
 TOKEN_FILE = "console.token"
 OPENER_FILE = "console.html"
-CLOSING_S = 1
 
 
 def run_console(desk: Desk, port: int, *, browser: bool) -> int:
@@ -99,32 +96,10 @@ def _link(folder: Path) -> str:
     raise ArmguardError(f"no console is serving {folder} yet")
 
 
-class _Uvicorn(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Leave signals to `process.run`: uvicorn would raise them again, and skip the clean-up."""
-        yield
-
-
 async def _serve(desk: Desk, listener: socket.socket, token: str, leave: asyncio.Event) -> None:
     feed = Feed(desk)
-    config = uvicorn.Config(
-        build_app(desk, feed, token),
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=CLOSING_S,
-    )
-    server = _Uvicorn(config)
-    serving = asyncio.create_task(server.serve([listener]))
-    try:
-        await process.first_of(feed.run(), leave.wait(), asyncio.shield(serving))
-    finally:
-        server.should_exit = True
-        await serving
+    http = HttpServer(build_app(desk, feed, token), lifespan="off", proxy_headers=False, server_header=False)
+    await process.first_of(feed.run(), leave.wait(), http.serve_from(listener))
 
 
 def _forget_token(folder: Path) -> None:

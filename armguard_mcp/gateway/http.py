@@ -1,15 +1,12 @@
 """Serves MCP over streamable HTTP, to clients that hold the token."""
 
 import asyncio
-import contextlib
 import logging
 import socket
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import anyio
-import uvicorn
 from mcp.server.auth.provider import AccessToken
 from mcp.server.auth.settings import AuthSettings
 from mcp.server.lowlevel.server import Server
@@ -17,24 +14,18 @@ from mcp.server.transport_security import TransportSecurityMiddleware, Transport
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from armguard_mcp.contract.wire import GuardLink
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.gateway.http_options import TOKEN_FILE, HttpOptions
 from armguard_mcp.gateway.server import WHILE_CONNECTED
 from armguard_mcp.gateway.stops import ARRIVAL, MAX_MESSAGE_BYTES, UNNAMED, Message
-from armguard_mcp.listeners import Connections
-from armguard_mcp.process import first_of
+from armguard_mcp.http_server import HttpServer, admit
 from armguard_mcp.tokens import is_token, load_or_create_token
 
 logger = logging.getLogger(__name__)
 
-CLOSING_S = 1
-#: How long a connection may stay without showing the token.
-STRANGER_S = 10.0
 MAX_SESSIONS = 1000
-_ADMIT = "armguard.admit"
 
 
 class _Verifier:
@@ -45,42 +36,6 @@ class _Verifier:
         return AccessToken(token=token, client_id="agent", scopes=[]) if is_token(token, self._token) else None
 
 
-class _Uvicorn(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config) -> None:
-        super().__init__(config)
-        self.ready = asyncio.Event()
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.ready.set()
-
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Leave signals to the program, which stops the arm first."""
-        yield
-
-    async def serve_connection(self, connection: socket.socket, admit: Callable[[], None]) -> None:
-        """Serve a connection that was accepted elsewhere: uvicorn's own listener takes any number."""
-        lost = asyncio.Event()
-
-        class Protocol(H11Protocol):
-            def connection_lost(self, exc: Exception | None) -> None:
-                super().connection_lost(exc)
-                lost.set()
-
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        try:
-            transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
-                lambda: Protocol(self.config, self.server_state, {_ADMIT: admit}), connection, ssl=self.config.ssl
-            )
-        except OSError:  # the TLS handshake failed
-            return
-        try:
-            await lost.wait()
-        finally:
-            transport.abort()
-
-
 async def serve_http(server: Server[Any], link: GuardLink, options: HttpOptions, state_dir: Path) -> None:
     """Serve until cancelled."""
     token_file = state_dir / TOKEN_FILE
@@ -89,39 +44,22 @@ async def serve_http(server: Server[Any], link: GuardLink, options: HttpOptions,
     hosts = [*names, *(f"{name}:*" for name in names)]
     token = load_or_create_token(token_file)
     security = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[f"{scheme}://{name}" for name in hosts])
-    app = server.streamable_http_app(
+    sdk_app = server.streamable_http_app(
         transport_security=security,
         max_sessions=MAX_SESSIONS,
         token_verifier=_Verifier(token),
         auth=AuthSettings.model_validate({"issuer_url": f"{scheme}://{host}", "resource_server_url": None}),
     )
-    config = uvicorn.Config(
-        _making_stops(_ending_calls_with_requests(app), link, token, TransportSecurityMiddleware(security)),
-        ws="none",
-        ssl_certfile=options.tls_cert,
-        ssl_keyfile=options.tls_key,
-        log_config=None,
-        access_log=False,
-        timeout_graceful_shutdown=CLOSING_S,
-    )
+    app = _making_stops(_ending_calls_with_requests(sdk_app), link, token, TransportSecurityMiddleware(security))
     try:
-        config.load()
+        http = HttpServer(app, ssl_certfile=options.tls_cert, ssl_keyfile=options.tls_key)
         family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
         listener = socket.create_server((options.host, options.port), family=family)
     except OSError as error:
         raise ArmguardError(f"cannot serve {scheme} on {host}:{options.port}: {error.strerror or error}") from None
     with listener:
         logger.info("MCP at %s://%s:%d/mcp, bearer token in %s", scheme, host, listener.getsockname()[1], token_file)
-        http = _Uvicorn(config)
-        connections = Connections(http.serve_connection, STRANGER_S)
-        serving = asyncio.create_task(http.serve([]))
-        try:
-            await first_of(asyncio.shield(serving), http.ready.wait())
-            await first_of(asyncio.shield(serving), connections.accept_from(listener))
-        finally:
-            http.should_exit = True
-            await serving
-            await connections.close()
+        await http.serve_from(listener)
 
 
 def _making_stops(app: ASGIApp, link: GuardLink, token: str, security: TransportSecurityMiddleware) -> ASGIApp:
@@ -134,7 +72,7 @@ def _making_stops(app: ASGIApp, link: GuardLink, token: str, security: Transport
         kind, _, given = request.headers.get("authorization", "").partition(" ")
         if kind.lower() != "bearer" or not is_token(given, token) or await security.validate_request(request):
             return await app(scope, receive, send)  # which refuses it
-        scope["state"][_ADMIT]()
+        admit(scope)
         message, more = Message(), True
         while more:
             part = await receive()

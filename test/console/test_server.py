@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import resource
 import socket
 import stat
 
@@ -11,6 +12,7 @@ import pytest
 
 from armguard_mcp.errors import ArmguardError
 from support.agent import eventually, text_of
+from support.raw_client import idle_connections
 from support.stack import EMBEDDED, Stack
 
 pytestmark = pytest.mark.anyio
@@ -211,3 +213,11 @@ def test_a_port_that_is_taken_is_named(armguard, tmp_path):
         port = taken.getsockname()[1]
         result = armguard("console", "--state-dir", tmp_path, "--port", port, "--no-browser")
     assert result.returncode == 2 and f"127.0.0.1:{port}: Address already in use" in result.stderr
+
+
+async def test_idle_connections_do_not_keep_a_stop_out(stack, console):
+    await live(console)
+    psutil.Process(console.process.pid).rlimit(resource.RLIMIT_NOFILE, (256, 256))
+    with idle_connections(("127.0.0.1", int(console.origin.rpartition(":")[2])), 300):
+        assert (await asyncio.to_thread(console.request, "/api/estop", {}))[0] == 200
+    assert stack.status()["estopped"]
