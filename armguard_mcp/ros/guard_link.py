@@ -15,6 +15,8 @@ from armguard_mcp.ros import encoding
 from armguard_mcp.ros.runtime import SERVICE_QOS, RosRuntime, eventually
 
 CALL_S = 120.0
+# Calls that come faster than a slow tool answers would otherwise pile up here for all of `CALL_S`.
+TURN_S = 5.0
 PING_AFTER_S = 0.5
 SILENCE_S = 1.5
 FIRST_CONTACT_S = 10.0
@@ -87,7 +89,8 @@ class RosGuardLink:
     async def _send(self, client: Client, request: Any, lane: str) -> Reply:
         """Each kind of request has a lane of its own, so a stop or a lease never waits behind a flood of another."""
         timeout_s = SILENCE_S if lane in PROMPT_OPS else CALL_S
-        calling = asyncio.ensure_future(self._runtime.call(client, request, timeout_s, lane))
+        turn_s = None if lane == STOP else TURN_S
+        calling = asyncio.ensure_future(self._runtime.call(client, request, timeout_s, lane, turn_s))
         try:
             # DDS takes many seconds to notice a dead or frozen guard, so a slow call is checked on.
             while not (await asyncio.wait([calling], timeout=PING_AFTER_S))[0]:

@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from rclpy.client import Client
@@ -27,7 +27,7 @@ from rclpy.qos import QoSProfile
 from rclpy.service import Service
 from rclpy.task import Future
 
-from armguard_mcp.errors import ArmguardError, RobotError
+from armguard_mcp.errors import ArmguardError, Refused, RobotError
 
 logger = logging.getLogger(__name__)
 
@@ -104,16 +104,19 @@ class RosRuntime:
         if not self._closed.done():
             self._loop.call_soon_threadsafe(self._guarded, function, *args)
 
-    async def call(self, client: Client, request: Any, timeout_s: float, lane: str = "") -> Any:
+    async def call(
+        self, client: Client, request: Any, timeout_s: float, lane: str = "", turn_s: float | None = None
+    ) -> Any:
         """Return a service's reply. Raises `RobotError` if it is late, or if there is no server or it leaves.
 
-        Calls beyond `CALLS_IN_FLIGHT` wait their turn, within `timeout_s`. Each `lane` of a service has its own turns.
+        Calls beyond `CALLS_IN_FLIGHT` wait their turn, within `timeout_s`, and raise `Refused` if it has not come after
+        `turn_s`. Each `lane` of a service has its own turns.
         """
         try:
             async with asyncio.timeout(timeout_s):
                 if not await eventually(client.service_is_ready, ABSENT_AFTER_S):
                     raise RobotError(f"no server for {client.service_name}")
-                async with self._lanes[client.service_name, lane]:
+                async with self._turn(client.service_name, lane, turn_s):
                     return await self._exchange(client, request)
         except TimeoutError:
             late = "no answer from" if client.service_is_ready() else "no server for"
@@ -187,6 +190,19 @@ class RosRuntime:
         )
         self._nodes.append(node)
         return node
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, service_name: str, lane: str, turn_s: float | None) -> AsyncIterator[None]:
+        turns = self._lanes[service_name, lane]
+        try:
+            async with asyncio.timeout(turn_s):
+                await turns.acquire()
+        except TimeoutError:
+            raise Refused(f"other calls of {service_name} were ahead for {turn_s:g} s. Try again shortly") from None
+        try:
+            yield
+        finally:
+            turns.release()
 
     async def _exchange(self, client: Client, request: Any) -> Any:
         reply = self._loop.create_future()

@@ -12,8 +12,8 @@ from rclpy.qos import QoSProfile
 from std_msgs.msg import String
 from std_srvs.srv import SetBool, Trigger
 
-from armguard_mcp.errors import ArmguardError, RobotError
-from armguard_mcp.ros.runtime import RosRuntime, eventually, logger, send
+from armguard_mcp.errors import ArmguardError, Refused, RobotError
+from armguard_mcp.ros.runtime import CALLS_IN_FLIGHT, RosRuntime, eventually, logger, send
 from support import processes
 
 pytestmark = pytest.mark.anyio
@@ -73,6 +73,27 @@ async def test_a_deferred_reply_holds_up_no_other_and_reaches_its_own_caller(run
     release.set()
     assert (await slow).message == "slow"
     assert threads == {threading.current_thread()}
+
+
+async def test_calls_that_outrun_a_slow_service_are_refused_and_leave_other_lanes_free(runtime, node):
+    release, served = asyncio.Event(), []
+
+    async def handler(request):
+        served.append(request)
+        if request.data:
+            await release.wait()
+        return SetBool.Response(success=True)
+
+    runtime.serve(node, SetBool, "slow", handler)
+    client, slow = await connected(node, SetBool, "slow"), SetBool.Request(data=True)
+    ahead = asyncio.gather(*(runtime.call(client, slow, 30, turn_s=0.05) for _ in range(CALLS_IN_FLIGHT)))
+    assert await eventually(lambda: len(served) == CALLS_IN_FLIGHT, 10)
+    with pytest.raises(Refused, match=r"other calls of /slow were ahead for 0\.05 s"):
+        await runtime.call(client, slow, 30, turn_s=0.05)
+    assert (await runtime.call(client, SetBool.Request(), 10, "other")).success
+    release.set()
+    assert all(reply.success for reply in await ahead)
+    assert (await runtime.call(client, slow, 10, turn_s=0.05)).success and len(served) == CALLS_IN_FLIGHT + 2
 
 
 async def test_a_call_with_no_server_fails_by_name_long_before_its_deadline(runtime, node):
