@@ -36,6 +36,8 @@ def avoid_shared_memory() -> None:
         else:
             os.environ[PROFILE] = str(share_folder() / "config" / "fastdds.xml")
     os.environ.setdefault(TRANSPORTS, "UDPv4")
+    # A discovery server tells a plain client only of its own topics, and the doctor and the graph tool need them all.
+    os.environ.setdefault("ROS_SUPER_CLIENT", "TRUE")
 
 
 def _has_own_profile() -> bool:

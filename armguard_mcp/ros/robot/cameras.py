@@ -6,6 +6,7 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.topic_endpoint_info import TopicEndpointInfo
 from sensor_msgs.msg import CompressedImage, Image
 
 from armguard_mcp.errors import RobotError
@@ -24,9 +25,7 @@ async def camera_frame(runtime: RosRuntime, node: Node, topic: str, timeout_s: f
     """Return a frame taken after this call began."""
     began_s = seconds(node.get_clock().now().to_msg())
     deadline_s = time.monotonic() + timeout_s
-    if not await eventually(lambda: node.count_publishers(topic), timeout_s):
-        raise RobotError(f"nothing publishes {topic}")
-    msg_type, qos = _subscription_for(node, topic)
+    msg_type, qos = _subscription_for(topic, await _publishers(runtime, node, topic, timeout_s))
     first_s: float | None = None
     with runtime.peek(msg_type, topic, qos) as take:
         while time.monotonic() < deadline_s:
@@ -39,8 +38,21 @@ async def camera_frame(runtime: RosRuntime, node: Node, topic: str, timeout_s: f
     raise RobotError(f"{'no image' if first_s is None else 'only old images'} on {topic} within {timeout_s:g} s")
 
 
-def _subscription_for(node: Node, topic: str) -> tuple[Any, QoSProfile]:
-    publishers = [each for each in node.get_publishers_info_by_topic(topic) if each.topic_type in IMAGE_TYPES]
+async def _publishers(runtime: RosRuntime, node: Node, topic: str, timeout_s: float) -> list[TopicEndpointInfo]:
+    def found() -> list[TopicEndpointInfo]:
+        return list(node.get_publishers_info_by_topic(topic))
+
+    if known := found():
+        return known
+    # A discovery server names a topic's publishers only to its subscribers, whatever type those ask for.
+    with runtime.peek(Image, topic, best_effort(1)):
+        if not await eventually(found, timeout_s):
+            raise RobotError(f"nothing publishes {topic}")
+        return found()
+
+
+def _subscription_for(topic: str, found: list[TopicEndpointInfo]) -> tuple[Any, QoSProfile]:
+    publishers = [each for each in found if each.topic_type in IMAGE_TYPES]
     if not publishers:
         raise RobotError(f"{topic} carries neither {' nor '.join(IMAGE_TYPES)}")
     # A large image rarely arrives whole by best effort, so be reliable where the camera is.
