@@ -137,7 +137,8 @@ def _measure(arm: Arm, driven: Joint, gearing: Gearing, positions: Array, *, sli
         raise _NotTwoFingers(f"the links that {driven.name!r} moves do not move toward each other")
     across = _snapped(parting_m / stroke_m, 0.999)
     apart_m = (middles_m[0] - middles_m[1]) @ across
-    if abs(apart_m[0] + apart_m[-1]) < stroke_m / 2:
+    crossed_m = np.abs(apart_m[[0, -1]]).min() if apart_m[0] * apart_m[-1] < 0 else 0.0
+    if crossed_m > (_LEAST_STROKE_M if slides else stroke_m / 4):
         raise _NotTwoFingers(f"the fingers of {driven.name!r} pass each other, so either end could be the open one")
     across = across * np.sign(apart_m[0] + apart_m[-1])
     if slides:  # a slider's own travel is the measure that its driver uses too
