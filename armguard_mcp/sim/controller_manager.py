@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from armguard_mcp.sim.driver import Driver
+from armguard_mcp.guard.controllers import LoadedController
+from armguard_mcp.sim.driver import UR_CONSISTENT, Driver
 from armguard_mcp.sim.faults import Fault, Faults
 from armguard_mcp.sim.record import Record
 from armguard_mcp.sim.trajectory_controller import TrajectoryController
@@ -29,6 +30,7 @@ class ControllerManager:
         self.active = {name for name, kind in driver.controllers.items() if not kind.commanding}
         self.active.add(driver.arm_controller)
         self.hardware_active = True
+        self._stopped_with_program: set[str] = set()
         self.reflex: str | None = None
         self.wrench_thresholds: Sequence[float] = _DEFAULT_WRENCH_THRESHOLDS
         self.joint_thresholds_nm: Sequence[float] = [_DEFAULT_JOINT_THRESHOLD_NM] * len(arm_controller.wanted_rad)
@@ -40,6 +42,28 @@ class ControllerManager:
 
     def state_of(self, name: str) -> str:
         return "active" if name in self.active else "inactive"
+
+    def loaded(self, joints: Sequence[str]) -> list[LoadedController]:
+        quantity = "effort" if self._driver.is_franka else "position"
+        arm = [f"{joint}/{quantity}" for joint in joints]
+        states = [f"{joint}/{part}" for joint in joints for part in ("position", "velocity")]
+        return [
+            LoadedController(
+                name, kind.name, self.state_of(name), kind.interfaces or (arm if kind.commanding else ()), states
+            )
+            for name, kind in self._driver.controllers.items()
+        ]
+
+    def set_program_running(self, running: bool) -> None:
+        """Act as the UR's controller stopper does when the robot's program stops or plays again."""
+        self._record.event("program", running=running)
+        if not running:
+            self._stopped_with_program |= self.active - UR_CONSISTENT
+            self._set_active(self.active & UR_CONSISTENT)
+            return
+        stopped, self._stopped_with_program = self._stopped_with_program, set()
+        if not any(self._reason_not_to_activate(name, self.active) for name in stopped):  # its switch is strict
+            self._set_active(self.active | stopped)
 
     def switch(self, activate: Sequence[str], deactivate: Sequence[str], *, strict: bool) -> Reply | None:
         entry = self._record.command(
@@ -84,10 +108,12 @@ class ControllerManager:
         self._record.event("reflex", cause=cause)
         self.reflex = cause
         self.hardware_active = False
-        self._set_active(set())
+        self._set_active({name for name in self.active if self._driver.controllers[name].own_hardware})
 
     def clear_reflex(self) -> Reply | None:
         if self._hangs("clear_reflex", "clear_reflex_hangs"):
+            return None
+        if self.commanding:  # in move mode, the real request hangs ros2_control_node
             return None
         self._end_reflex("recovery")
         return Reply(True)
@@ -107,7 +133,7 @@ class ControllerManager:
             return "it is unknown"
         if name in active:
             return "it is already active"
-        if not self.hardware_active:
+        if not self.hardware_active and not self._driver.controllers[name].own_hardware:
             return f"{self._driver.hardware} is not active"
         owners = [other for other in active if self._driver.controllers[other].commanding]
         if self._driver.controllers[name].commanding and owners:

@@ -11,14 +11,45 @@ FRANKA_BROADCASTER = "franka_robot_state_broadcaster"
 
 
 class ControllerType(NamedTuple):
+    """A kind of controller.
+
+    Attributes:
+        commanding: It moves the arm, so only one such is active at a time.
+        interfaces: Its command interfaces, if they are not the arm's joints.
+        own_hardware: It belongs to another hardware component, which a reflex of the arm leaves alone.
+    """
+
     name: str
     commanding: bool
+    interfaces: tuple[str, ...] = ()
+    own_hardware: bool = False
 
 
 _JOINT_STATES = ControllerType("joint_state_broadcaster/JointStateBroadcaster", False)
 _FORCE_TORQUE = ControllerType("force_torque_sensor_broadcaster/ForceTorqueSensorBroadcaster", False)
 _TRAJECTORIES = ControllerType("joint_trajectory_controller/JointTrajectoryController", True)
 _HOLDS = ControllerType("armguard_sim/HoldingController", True)
+_GRIPPER = ControllerType("position_controllers/GripperActionController", False, ("finger_joint/position",), True)
+
+# Some of what ur_robot_driver loads, each with some of its interfaces. The first three are active from the start.
+_UR_CONTROLLERS = {
+    "io_and_status_controller": ControllerType(
+        "ur_controllers/GPIOController",
+        False,
+        ("gpio/tool_voltage_cmd", "speed_scaling/target_speed_fraction_cmd", "payload/mass"),
+    ),
+    "gravity_update_controller": ControllerType("ur_controllers/GravityUpdateController", False, ("gravity/z",)),
+    "friction_model_controller": ControllerType(
+        "ur_controllers/FrictionModelController", False, ("friction_model/viscous_0",)
+    ),
+    "freedrive_mode_controller": ControllerType(
+        "ur_controllers/FreedriveModeController", True, ("freedrive_mode/enable",)
+    ),
+}
+#: What the UR's controller stopper leaves active when the robot's program stops.
+UR_CONSISTENT = frozenset(
+    {JOINT_BROADCASTER, "force_torque_sensor_broadcaster", "io_and_status_controller", "gravity_update_controller"}
+)
 
 
 @dataclass(frozen=True)
@@ -80,10 +111,15 @@ def driver_for(policy: Policy) -> Driver:
     """A policy that lists Franka's broadcaster gets Franka's own names, so that a wrong one fails as it would there."""
     ros2 = policy.ros2
     other_joints_topic = next((topic.lstrip("/") for topic in ros2.other_joint_states_topics), None)
+    # Franka's own gripper is a node. Any other is a controller, beside the arm's.
+    gripper = _owner(ros2.gripper_command_action)
+    grippers = {gripper: _GRIPPER} if policy.gripper and gripper not in ("", "franka_gripper") else {}
     if FRANKA_BROADCASTER in ros2.broadcasters:
-        return replace(FRANKA, other_joints_topic=other_joints_topic)
+        return replace(FRANKA, controllers={**FRANKA.controllers, **grippers}, other_joints_topic=other_joints_topic)
+    is_ur = policy.robot.joint_names[-1].endswith("wrist_3_joint")
     sensors = [name for name in ros2.broadcasters if name != JOINT_BROADCASTER]
     controllers = dict.fromkeys(policy.controllers.allowlist, _HOLDS) | dict.fromkeys(sensors, _FORCE_TORQUE)
+    controllers |= grippers | (_UR_CONTROLLERS if is_ur else {})
     return Driver(
         is_franka=False,
         hardware=ros2.hardware_component,

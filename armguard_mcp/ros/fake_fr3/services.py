@@ -8,6 +8,7 @@ from controller_manager_msgs.srv import ListControllers, SetHardwareComponentSta
 from lifecycle_msgs.msg import State
 from rclpy.node import Node
 
+from armguard_mcp.guard.controllers import LoadedController
 from armguard_mcp.ros.fake_fr3.action_server import CellAction
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.goal import Result, Ticket
@@ -15,7 +16,9 @@ from armguard_mcp.sim.goal import Result, Ticket
 
 def serve_controller_manager(node: Node, cell: Cell) -> None:
     def list_controllers(request: Any) -> Any:
-        return ListControllers.Response(controller=[_controller_state(cell, name) for name in cell.driver.controllers])
+        return ListControllers.Response(
+            controller=[_controller_state(each) for each in cell.manager.loaded(cell.arm.joint_names)]
+        )
 
     def switch(request: Any) -> Any:
         strict = request.strictness == SwitchController.Request.STRICT
@@ -61,17 +64,14 @@ def _serve(node: Node, service_type: Any, name: str, answer: Callable[[Any], Any
     service.send_response = lambda response, header: None if response is None else send(response, header)
 
 
-def _controller_state(cell: Cell, name: str) -> Any:
-    joints, kind = cell.arm.joint_names, cell.driver.controllers[name]
-    interface = "effort" if cell.driver.is_franka else "position"
-    commands = [f"{joint}/{interface}" for joint in joints] if kind.commanding else []
+def _controller_state(controller: LoadedController) -> Any:
     return ControllerState(
-        name=name,
-        type=kind.name,
-        state=cell.manager.state_of(name),
-        claimed_interfaces=commands if name in cell.manager.active else [],
-        required_command_interfaces=commands,
-        required_state_interfaces=[f"{joint}/{part}" for joint in joints for part in ("position", "velocity")],
+        name=controller.name,
+        type=controller.type,
+        state=controller.state,
+        claimed_interfaces=list(controller.command_interfaces) if controller.state == "active" else [],
+        required_command_interfaces=list(controller.command_interfaces),
+        required_state_interfaces=list(controller.state_interfaces),
     )
 
 

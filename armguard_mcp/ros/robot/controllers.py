@@ -8,6 +8,7 @@ from lifecycle_msgs.msg import State
 from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
+from armguard_mcp.guard.controllers import LoadedController
 from armguard_mcp.guard.safety.ports import Controller
 from armguard_mcp.policy import Ros2
 from armguard_mcp.ros.messages import duration
@@ -32,6 +33,19 @@ class ControllerManager:
         reply = await self._runtime.call(self._list, ListControllers.Request(), self._ros2.service_timeout_s)
         return [Controller(each.name, each.type, each.state, _commanding(each)) for each in reply.controller]
 
+    async def loaded(self) -> list[LoadedController]:
+        reply = await self._runtime.call(self._list, ListControllers.Request(), self._ros2.service_timeout_s)
+        return [
+            LoadedController(
+                each.name,
+                each.type,
+                each.state,
+                command_interfaces=list(dict.fromkeys([*each.required_command_interfaces, *each.claimed_interfaces])),
+                state_interfaces=list(each.required_state_interfaces),
+            )
+            for each in reply.controller
+        ]
+
     async def switch(self, activate: Sequence[str], deactivate: Sequence[str]) -> None:
         strict = self._ros2.switch_strictness == "strict"
         request = SwitchController.Request(
@@ -45,7 +59,7 @@ class ControllerManager:
         if not reply.ok:
             raise RobotError(f"{self.name} refused the switch: {one_line(reply.message) or 'see its log'}")
         if not strict:
-            active = {each.name for each in await self.controllers() if each.state == "active"}
+            active = {each.name for each in await self.loaded() if each.state == "active"}
             if skipped := (set(activate) - active) | (set(deactivate) - set(activate)) & active:
                 raise RobotError(f"{self.name} did not switch {one_line(', '.join(sorted(skipped)))}")
 
