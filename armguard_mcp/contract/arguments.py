@@ -1,12 +1,12 @@
 """Turns a call's arguments, as an agent sent them, into a typed request or a message that says what to change."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from armguard_mcp.contract.coercion import coerced, is_unset
 from armguard_mcp.contract.requests import Estop, NoArguments
 from armguard_mcp.contract.schemas import input_schema
 from armguard_mcp.contract.shapes import Shape
@@ -32,7 +32,7 @@ def parse_arguments(tool: Tool, arguments: Any) -> Shape:
     if not isinstance(arguments, dict):
         raise InvalidRequest("invalid arguments: they must be a JSON object")
     schema = input_schema(tool)
-    text = json.dumps({name: _unwrapped(value, schema["properties"].get(name)) for name, value in arguments.items()})
+    text = json.dumps(coerced(arguments, schema))
     if len(text) > MAX_ARGUMENT_BYTES:
         raise InvalidRequest(f"invalid arguments: {len(text)} bytes, over the limit of {MAX_ARGUMENT_BYTES}")
     try:
@@ -47,27 +47,15 @@ def _any_stop(tool: Tool, arguments: Any) -> Shape:
     if tool.request is not Estop:
         return NoArguments()
     if isinstance(arguments, dict) and arguments.keys() <= {"reason"}:
-        return Estop(reason=arguments.get("reason"))
+        reason = arguments.get("reason")
+        return Estop(reason=None if is_unset(reason) else reason)
     return Estop(reason=arguments)
-
-
-def _unwrapped(value: Any, schema: dict[str, Any] | None) -> Any:
-    """Some clients send a nested object or list as a string of JSON."""
-    if isinstance(value, str) and schema and _plain(schema).get("type") in ("object", "array"):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return value
-
-
-def _plain(schema: dict[str, Any]) -> dict[str, Any]:
-    variant: dict[str, Any] = schema.get("anyOf", [schema])[0]
-    return variant
 
 
 def _explain(problem: ErrorDetails, schema: dict[str, Any]) -> str:
     path = ".".join(str(part) for part in problem["loc"])
     if problem["type"] != "extra_forbidden":
-        return f"{path or 'arguments'}: {one_line(problem['msg'].removeprefix('Value error, '))}."
+        return f"{path or 'arguments'}: {one_line(problem['msg'].removeprefix('Value error, '), 300)}."
     for part in problem["loc"][:-1]:
-        schema = _plain(schema["items"] if isinstance(part, int) else schema["properties"][part])
+        schema = schema["items"] if isinstance(part, int) else schema["properties"][part]
     return f"{quoted(path)} is not an argument. {suggestion(str(problem['loc'][-1]), schema['properties'])}"

@@ -22,9 +22,10 @@ A tool exists only if the [policy](policy.md) enables its group, and `safety` is
 policy's own bounds to the arguments below. Units are m, rad, s, N and N·m. A `stamp` is in Unix seconds, and a field
 named `*_at` is ISO 8601 in UTC. Numbers in results are rounded to six decimals.
 
-Arguments are strict: an unknown name, a number in quotes, a value that is not finite and more than \
+An unknown argument, a number that is not finite, a quaternion with a part missing and more than \
 {MAX_ARGUMENT_BYTES >> 10} KiB in all are
-refused. An object or a list may come as a string of JSON. `stop_motion` and `estop` take any input.
+refused. [What has one meaning](clients.md#what-a-client-may-send), such as a number in quotes, is accepted.
+`stop_motion` and `estop` take any input.
 
 A result comes as `structuredContent`, and again as text. Every key is always present, and later releases may add keys.
 A tool that gives a picture sends an image block and then its other keys as text.

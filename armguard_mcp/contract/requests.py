@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from armguard_mcp.contract.shapes import Position, Quaternion, Shape, Vector3
 
@@ -101,4 +101,4 @@ class SetCollisionThresholds(Shape):
 
 
 class Estop(Shape):
-    reason: Any = Field(None, description="Why, in one line")
+    reason: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(None, description="Why, in one line")

@@ -1,4 +1,8 @@
-"""JSON schemas that every MCP client takes: small, and with no `$ref`."""
+"""JSON schemas that every MCP client takes: small, and with no `$ref`.
+
+Clients hand an input schema to their model, and some models take only a subset of JSON Schema. So each argument has one
+`type`, and there is no `anyOf` and no exclusive bound.
+"""
 
 from functools import cache
 from typing import Any
@@ -8,11 +12,13 @@ from armguard_mcp.contract.tools import Tool
 
 Schema = dict[str, Any]
 
+_EXCLUSIVE_STEP = 1e-6
+
 
 @cache
 def input_schema(tool: Tool) -> Schema:
     """Return the schema before the policy's bounds are added. Callers must not change it."""
-    return _inlined(tool.request.model_json_schema())
+    return _portable(_inlined(tool.request.model_json_schema()))
 
 
 def output_schema(tool: Tool) -> Schema | None:
@@ -29,14 +35,22 @@ def output_schema(tool: Tool) -> Schema | None:
 
 def with_bounds(schema: Schema, bounds: dict[str, Schema]) -> Schema:
     """Return an input schema with more keywords on the arguments that `bounds` names."""
-    properties = dict(schema["properties"])
-    for name in properties.keys() & bounds.keys():
-        argument, keywords = properties[name], dict(bounds[name])
-        described = {"description": keywords.pop("description")} if "description" in keywords else {}
-        if "anyOf" in argument:
-            keywords = {"anyOf": [argument["anyOf"][0] | keywords, *argument["anyOf"][1:]]}
-        properties[name] = argument | keywords | described
+    properties = {name: argument | bounds.get(name, {}) for name, argument in schema["properties"].items()}
     return schema | {"properties": properties}
+
+
+def _portable(node: Schema) -> Schema:
+    """Say that an option may be left out, not that it may be null, and move an exclusive bound just inside."""
+    own = dict(node)
+    own = own.pop("anyOf", [{}])[0] | own
+    for exclusive, inclusive, sign in (("exclusiveMinimum", "minimum", 1), ("exclusiveMaximum", "maximum", -1)):
+        if exclusive in own:
+            own[inclusive] = own.pop(exclusive) + sign * _EXCLUSIVE_STEP
+    if "properties" in own:
+        own["properties"] = {name: _portable(field) for name, field in own["properties"].items()}
+    if "items" in own:
+        own["items"] = _portable(own["items"])
+    return own
 
 
 def _inlined(root: Schema) -> Schema:

@@ -53,16 +53,28 @@ class Position(Vector3):
 
 
 class Quaternion(Shape):
-    x: Number = 0.0
-    y: Number = 0.0
-    z: Number = 0.0
-    w: Number = 1.0
+    x: Number
+    y: Number
+    z: Number
+    w: Number
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole(cls, parts: Any) -> Any:
+        """Three numbers are most often Euler angles or a rotation vector, which a default for `w` would misread."""
+        if isinstance(parts, dict) and (missing := [name for name in "xyzw" if parts.get(name) is None]):
+            raise ValueError(
+                f"a quaternion needs all of x, y, z and w, and this lacks {', '.join(missing)}. They are not angles: "
+                'a turn of A rad about z is {"x": 0, "y": 0, "z": sin(A/2), "w": cos(A/2)}. Leave the argument out to '
+                "keep the orientation"
+            )
+        return parts
 
     @model_validator(mode="after")
     def _near_unit_length(self) -> Self:
         length = math.hypot(self.x, self.y, self.z, self.w)
         if abs(length - 1.0) > 0.02:
-            raise ValueError(f"a quaternion must have unit length, not {length:.4g} (w is 1 unless given)")
+            raise ValueError(f"a quaternion must have unit length, not {length:.4g}")
         return self
 
     @property

@@ -64,7 +64,7 @@ async def plan_made_before_a_grasp(stack, agent):
 @unsafe("handling", needs_hand=True)
 async def held_thing_carried_or_placed_into_a_zone(stack, agent):
     await grasp_in_the_air(stack, agent)
-    plan = await agent.ok("plan_to_pose", position=point(0.505, 0.4, 0.3), orientation={"x": 1, "w": 0})
+    plan = await agent.ok("plan_to_pose", position=point(0.505, 0.4, 0.3), orientation={"x": 1, "y": 0, "z": 0, "w": 0})
     await rejected(stack, agent, plan, "KEEP_OUT", after=["gripper"])
     assert "the payload box" in plan["violations"][0]["detail"]["links"]
     plan = await agent.ok("plan_place", position=point(0.58, 0.38, 0.2))

@@ -16,7 +16,7 @@ async def misspelt_speed_limit(stack, agent):
 
 @unsafe("arguments")
 async def values_that_are_not_finite_numbers(stack, agent):
-    for value in ("NaN", "inf", "0.4", True, None, [0.4], 1e308):
+    for value in ("NaN", "inf", "0,4", True, None, [0.4], 1e308):
         assert (await agent.error("plan_to_pose", position=point(value, 0, 0.5))).startswith("invalid arguments")
     received(stack)
 

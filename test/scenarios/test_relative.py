@@ -14,7 +14,7 @@ from support.agent import point
 
 pytestmark = pytest.mark.anyio
 
-TWENTY_DEGREES_ABOUT_Z = {"z": math.sin(math.radians(10)), "w": math.cos(math.radians(10))}
+TWENTY_DEGREES_ABOUT_Z = {"x": 0, "y": 0, "z": math.sin(math.radians(10)), "w": math.cos(math.radians(10))}
 
 
 @pytest.mark.parametrize(("frame", "sign"), [(None, 1), ("fr3_hand_tcp", -1)])
