@@ -22,7 +22,8 @@ def main(argv: list[str]) -> int:
     connection = sockets.connect(path)
     if connection is None:
         raise ArmguardError(f"no gateway listens on {path}. Start one with: {LAUNCH} state_dir:={path.parent}")
-    relay = Relay(connection)
+    relay = Relay()
+    relay.connect(connection)
     relay.ended.result()
     if not relay.input_ended:
         sys.stderr.write("armguard-mcp: the gateway closed the connection\n")

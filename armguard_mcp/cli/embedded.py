@@ -5,15 +5,16 @@ import asyncio
 import contextlib
 import gc
 import socket
+from collections.abc import Awaitable
 
 from armguard_mcp import process
 from armguard_mcp.cli.options import http_from, policy_from
 from armguard_mcp.cli.relay import Relay
+from armguard_mcp.cli.starting import StartingGuard
 from armguard_mcp.gateway.http import serve_http
 from armguard_mcp.gateway.server import build_server
 from armguard_mcp.gateway.streams import serve_connection, serve_socket
 from armguard_mcp.guard.service.assembly import open_guard
-from armguard_mcp.guard.service.guard import Guard
 from armguard_mcp.guard.service.state_folder import StateFolder
 from armguard_mcp.paths import GATEWAY_SOCKET, SIM_SOCKET
 from armguard_mcp.policy import PolicyError, bundled_policy_path
@@ -24,11 +25,12 @@ from armguard_mcp.sim.robot import SimRobot
 FLUSH_S = 0.5
 
 
-def main(options: argparse.Namespace) -> int:
-    return process.run("armguard-mcp", lambda leave: _serve(options, leave), options.log_level)
+def main(options: argparse.Namespace, relay: Relay | None) -> int:
+    """Serve stdio through `relay` or, without one, HTTP."""
+    return process.run("armguard-mcp", lambda leave: _serve(options, relay, leave), options.log_level)
 
 
-async def _serve(options: argparse.Namespace, leave: asyncio.Event) -> int:
+async def _serve(options: argparse.Namespace, relay: Relay | None, leave: asyncio.Event) -> int:
     policy, http = policy_from(options), http_from(options)
     async with contextlib.AsyncExitStack() as stack:
         try:
@@ -39,28 +41,38 @@ async def _serve(options: argparse.Namespace, leave: asyncio.Event) -> int:
             guard = await stack.enter_async_context(
                 open_guard(policy, robot, folder, simulated=True, audit_log=options.audit_log)
             )
-            await guard.configure()
+            link = StartingGuard(guard)
+            server = build_server(link)
+            serving = [
+                serve_socket(server, link, folder.path / GATEWAY_SOCKET),
+                serve_control(robot.cell, folder.path / SIM_SOCKET),
+            ]
+            if http:
+                serving.append(serve_http(server, link, http, folder.path))
+            if relay:
+                ours, theirs = socket.socketpair()
+                relay.connect(theirs)
+                stack.push_async_callback(asyncio.wait, [asyncio.wrap_future(relay.ended)], timeout=FLUSH_S)
+                serving.append(_serve_past_start(serve_connection(server, link, ours), link.started))
+            await process.first_of(*serving, _run(link, leave))
         except PolicyError as error:
             raise error.located(options.policy or bundled_policy_path()) from None
-        await guard.activate()
-        gc.freeze()  # a full collection of everything imported would hold up the loop
-        server = build_server(guard)
-        if http:
-            serving = serve_http(server, guard, http, folder.path)
-        else:
-            ours, theirs = socket.socketpair()
-            stack.push_async_callback(asyncio.wait, [asyncio.wrap_future(Relay(theirs).ended)], timeout=FLUSH_S)
-            serving = serve_connection(server, guard, ours)
-        await process.first_of(
-            serving,
-            serve_socket(server, guard, folder.path / GATEWAY_SOCKET),
-            serve_control(robot.cell, folder.path / SIM_SOCKET),
-            _stop_on_leaving(guard, leave),
-        )
         return int(guard.failed.is_set())
 
 
-async def _stop_on_leaving(guard: Guard, leave: asyncio.Event) -> None:
-    """The arm stops while the client is still connected, so that its call is answered."""
-    await process.first_of(leave.wait(), guard.failed.wait())
-    await guard.deactivate("the guard is shutting down")
+async def _serve_past_start(serving: Awaitable[None], started: asyncio.Event) -> None:
+    """A client that leaves early must not hide that the policy is bad, so the start runs to its end."""
+    await serving
+    await started.wait()
+
+
+async def _run(link: StartingGuard, leave: asyncio.Event) -> None:
+    """Start the guard. On leaving, the arm stops while the client is still connected, so that its call is answered."""
+
+    async def until_failed() -> None:
+        await link.start()
+        gc.freeze()  # a full collection of everything imported would hold up the loop
+        await link.guard.failed.wait()
+
+    await process.first_of(leave.wait(), until_failed())
+    await link.guard.deactivate("the guard is shutting down")

@@ -29,7 +29,7 @@ ENDING_S = 5.0
 _PR_SET_PDEATHSIG = 1
 
 
-def main(options: argparse.Namespace) -> int:
+def main(options: argparse.Namespace, relay: Relay | None) -> int:
     if options.policy is None:
         raise ArmguardError("--backend ros2 needs --policy: the bundled one serves the simulator only")
     if options.scene:
@@ -41,7 +41,7 @@ def main(options: argparse.Namespace) -> int:
             "Use `ros2 launch armguard_mcp fr3.launch.py fake:=false` with `armguard-mcp connect`"
         )
     StateFolder(layout.state_dir).close()  # or the sockets of a guard that already runs there would pass for ours
-    return process.run("armguard-mcp", lambda leave: _serve(options, layout, leave), options.log_level)
+    return process.run("armguard-mcp", lambda leave: _serve(options, layout, relay, leave), options.log_level)
 
 
 def _layout(options: argparse.Namespace) -> Layout:
@@ -63,23 +63,24 @@ def _layout(options: argparse.Namespace) -> Layout:
     )
 
 
-async def _serve(options: argparse.Namespace, layout: Layout, leave: asyncio.Event) -> int:
+async def _serve(options: argparse.Namespace, layout: Layout, relay: Relay | None, leave: asyncio.Event) -> int:
     async with contextlib.AsyncExitStack() as stack:
         environment = layout.environment | {"PYTHONPATH": import_path(), process.LOG_LEVEL: options.log_level}
         children = [await stack.enter_async_context(_child(node, environment)) for node in layout.processes]
-        serving = _relay(layout.state_dir) if options.transport == "stdio" else leave.wait()
+        serving = _relay(relay, layout.state_dir) if relay else leave.wait()
         await process.first_of(serving, leave.wait(), *(child.wait() for child in children))
         failures = [child.returncode for child in children if child.returncode]
         stack.callback(_signal_all, children)
     return process.CANNOT_START if process.CANNOT_START in failures else int(bool(failures))
 
 
-async def _relay(state_dir: Path) -> None:
+async def _relay(relay: Relay, state_dir: Path) -> None:
     while True:
         if _is_active(state_dir) and (connection := sockets.connect(state_dir / GATEWAY_SOCKET)):
             break
         await asyncio.sleep(0.05)
-    await asyncio.wrap_future(Relay(connection).ended)
+    relay.connect(connection)
+    await asyncio.wrap_future(relay.ended)
 
 
 def _is_active(state_dir: Path) -> bool:

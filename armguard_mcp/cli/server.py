@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from armguard_mcp import __version__
+from armguard_mcp.cli.relay import Relay
 from armguard_mcp.errors import ArmguardError
-
-NAME = "armguard-mcp"
+from armguard_mcp.gateway.handshake import NAME, early_reply
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -19,13 +19,14 @@ def main(argv: list[str] | None = None) -> int:
 
             return connect.main(words[1:])
         options = _parser().parse_args(words)
+        relay = Relay(early_reply) if options.transport == "stdio" else None  # it answers during the imports below
         if options.backend == "ros2":
             from armguard_mcp.cli import ros_backend
 
-            return ros_backend.main(options)
+            return ros_backend.main(options, relay)
         from armguard_mcp.cli import embedded
 
-        return embedded.main(options)
+        return embedded.main(options, relay)
     except ArmguardError as error:
         sys.stderr.write(f"{NAME}: {error}\n")
         return 2

@@ -11,12 +11,13 @@ from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp.shared.exceptions import MCPError
 
 from armguard_mcp import __version__
-from armguard_mcp.contract.tools import INSTRUCTIONS, PLAN_URI_PREFIX
+from armguard_mcp.contract.instructions import INSTRUCTIONS
+from armguard_mcp.contract.tools import PLAN_URI_PREFIX
 from armguard_mcp.contract.wire import Failure, GuardLink, Result, ToolListing
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.gateway.conversation import Conversation
+from armguard_mcp.gateway.handshake import NAME
 
-NAME = "armguard-mcp"
 #: Key, in an HTTP request's ASGI scope, of a cancel scope that ends with the request.
 WHILE_CONNECTED = "armguard.while_connected"
 

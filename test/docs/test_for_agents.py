@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 from armguard_mcp import __version__
-from armguard_mcp.contract.tools import INSTRUCTIONS, TOOLS
+from armguard_mcp.contract.instructions import INSTRUCTIONS
+from armguard_mcp.contract.tools import TOOLS
 from support.agent import LEGACY, Human, agent_on, point
 from support.stack import EMBEDDED, Stack, armguard_mcp_command
 
@@ -81,7 +82,11 @@ async def test_the_refusals_that_the_skill_quotes_are_the_guards_words():
     with Stack(EMBEDDED, {"rate_limits": limits}) as stack:
         async with stack.connect() as alone, stack.connect(Human(Human.DECLINE)) as declined:
             said = [await each.refused(await each.ok("plan_pick", object="red_cube")) for each in (alone, declined)]
-            said.append(await alone.error("plan_to_pose", position=point(0.45, 0.3, 0.06), orientation={"w": 1}))
+            said.append(
+                await alone.error(
+                    "plan_to_pose", position=point(0.45, 0.3, 0.06), orientation=point(0, 0, 0) | {"w": 1}
+                )
+            )
             said.append(await alone.error("plan_relative", offset=point(0, 0, 0.4)))
             await alone.ok("list_objects")
             said.append(await alone.error("list_objects"))
