@@ -58,6 +58,9 @@ motion:
 force:
   max_contact_force_n: 25.0
   max_contact_torque_nm: 5.0
+  # Caps on set_collision_thresholds. Above the contact limits, the robot's own reflex is a second line behind the guard.
+  max_reflex_force_n: 40.0
+  max_reflex_torque_nm: 10.0
   require_wrench: true
   wrench_timeout_s: 0.1
 
@@ -90,3 +93,7 @@ approval:
   require_for: [execute, switch_controllers, reset_estop, error_recovery, set_collision_thresholds]
 
 dry_run: false
+
+ros2:
+  # Sent along with set_collision_thresholds. They lie above what the contact limits can load each joint with.
+  collision_joint_torque_thresholds_nm: [35.0, 35.0, 32.0, 30.0, 29.0, 27.0, 24.0]

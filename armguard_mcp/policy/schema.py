@@ -198,6 +198,14 @@ class Force(Section):
         default=None,
         description="External torque at each joint that stops the arm [N·m]. Unset: derived from the contact limits.",
     )
+    max_reflex_force_n: ContactForce | None = Field(
+        default=None,
+        description="Highest force that `set_collision_thresholds` may give the robot's own reflex [N]. Put it above "
+        "`max_contact_force_n`, so that the guard stops first. Unset: that limit.",
+    )
+    max_reflex_torque_nm: Annotated[float, Field(gt=0, le=100)] | None = Field(
+        default=None, description="The same for torque [N·m]. Unset: `max_contact_torque_nm`."
+    )
     require_wrench: bool = Field(
         default=True, description="Refuse to start without a wrench, and to move without a fresh one."
     )
@@ -209,6 +217,14 @@ class Force(Section):
         le=1,
         description="Smallest singular value of the TCP Jacobian at which the wrench is still trusted [no unit].",
     )
+
+    @property
+    def reflex_caps(self) -> tuple[float, float]:
+        """The highest thresholds that the robot's own reflex may be given [N, N·m]."""
+        return (
+            self.max_reflex_force_n or self.max_contact_force_n,
+            self.max_reflex_torque_nm or self.max_contact_torque_nm,
+        )
 
 
 class Gripper(Section):
@@ -231,6 +247,11 @@ class Controllers(Section):
     """Which controllers the agent may switch."""
 
     allowlist: Names = Field(default=(), description="Controllers that may be activated or deactivated.")
+    passive: Names = Field(
+        default=(),
+        description="Controllers that cannot move the arm, though the guard does not know their command interfaces. "
+        "One that claims a joint of the arm counts all the same.",
+    )
 
 
 class Perception(Section):

@@ -257,6 +257,11 @@ def _reflex(cell: Cell, /, *, hardware_stays_active: bool = False) -> None:
 
 
 @_operation
+def _program(cell: Cell, /, *, running: bool) -> None:
+    cell.manager.set_program_running(running)
+
+
+@_operation
 def _fault(cell: Cell, /, *, name: Fault, on: bool = True, delay_s: Positive = 0.5) -> None:
     cell.record.event("fault", name=name, on=on)
     if on:

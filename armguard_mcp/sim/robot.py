@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from armguard_mcp.errors import RobotError
+from armguard_mcp.guard.controllers import classify
 from armguard_mcp.guard.safety import ports
 from armguard_mcp.guard.wrenches import wrench_sample
 from armguard_mcp.model.rotations import Array, inverse_pose
@@ -162,8 +163,8 @@ class SimRobot:
     def description(self) -> str:
         return self.cell.arm.urdf.xml
 
-    def missing(self) -> list[str]:
-        return []
+    def missing(self, *, sensors: bool = True) -> list[str]:
+        return ["joint states"] if sensors and self._joints is None else []
 
     def conflicts(self) -> list[str]:
         return []
@@ -226,11 +227,7 @@ class SimRobot:
         return goal
 
     async def list_controllers(self) -> list[ports.Controller]:
-        state_of = self.cell.manager.state_of
-        return [
-            ports.Controller(name, kind.name, state_of(name), kind.commanding)
-            for name, kind in self.cell.driver.controllers.items()
-        ]
+        return classify(self._policy, self.cell.manager.loaded(self.cell.arm.joint_names))
 
     async def switch_controllers(self, activate: Sequence[str], deactivate: Sequence[str]) -> None:
         reply = self.cell.manager.switch(activate, deactivate, strict=True)

@@ -106,7 +106,8 @@ class Controller:
     name: str
     type: str
     state: str
-    commanding: bool  # it has command interfaces, so it can move the arm; a broadcaster has none
+    commanding: bool  # it can move this arm's joints, or is not known not to
+    drives: frozenset[str] = frozenset()  # the controllers that it commands, in a chain
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,8 +165,8 @@ class Robot(Protocol):
     def description(self) -> str | None:
         """Return the robot's URDF, once it has been heard."""
 
-    def missing(self) -> list[str]:
-        """Name each endpoint that the guard cannot be configured without and that is not there yet."""
+    def missing(self, *, sensors: bool = True) -> list[str]:
+        """Name each endpoint that the guard needs and that is not there yet. A reflex silences the `sensors`."""
 
     def conflicts(self) -> list[str]:
         """Name each reason that commands are unsafe now: a second trajectory server, wrench publisher or guard."""

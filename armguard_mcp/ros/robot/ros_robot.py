@@ -11,6 +11,7 @@ from rclpy.action import get_action_names_and_types
 from rclpy.node import Node
 from std_msgs.msg import String
 
+from armguard_mcp.guard.controllers import classify
 from armguard_mcp.guard.safety.ports import (
     CameraFrame,
     ContactListener,
@@ -96,9 +97,9 @@ class RosRobot:
     def description(self) -> str | None:
         return self._description
 
-    def missing(self) -> list[str]:
+    def missing(self, *, sensors: bool = True) -> list[str]:
         policy, missing = self._policy, []
-        if self.joints() is None:
+        if sensors and self.joints() is None:
             missing.append(f"joint states on {self._joints.inbox.topic} ({self._why_no_joints()})")
         if self._description is None and policy.robot.urdf is None:
             hint = "start robot_state_publisher, or set ros2.robot_description_topic or robot.urdf"
@@ -106,11 +107,11 @@ class RosRobot:
         if policy.tools.actuate and not self._manager.ready():
             hint = "start the robot's driver, or set ros2.controller_manager"
             missing.append(f"the controller manager {self._manager.name} ({hint})")
-        needs_wrench = policy.tools.actuate and policy.force.require_wrench
+        needs_wrench = sensors and policy.tools.actuate and policy.force.require_wrench
         if needs_wrench and self._wrench_topic and not self._contact.wrench_heard:
             hint = "activate its broadcaster, or set ros2.wrench_topic; mock hardware has none"
             missing.append(f"the wrench on {self._wrench_topic} ({hint})")
-        if policy.tools.actuate and self._torques_topic and not self._contact.torques_heard:
+        if sensors and policy.tools.actuate and self._torques_topic and not self._contact.torques_heard:
             hint = "activate their broadcaster, correct ros2.joint_torques_topic, or write null if the robot has none"
             missing.append(f"the joint torques on {self._torques_topic} ({hint})")
         return missing
@@ -158,7 +159,7 @@ class RosRobot:
         return controller_of(self._arm.name)
 
     async def list_controllers(self) -> list[Controller]:
-        return await self._manager.controllers()
+        return classify(self._policy, await self._manager.loaded())
 
     async def switch_controllers(self, activate: Sequence[str], deactivate: Sequence[str]) -> None:
         await self._manager.switch(activate, deactivate)
