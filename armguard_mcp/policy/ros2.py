@@ -133,21 +133,30 @@ class Ros2(Section):
         description="Broadcasters that error recovery reactivates.",
     )
 
-    gripper_interface: Literal["auto", "franka", "gripper_command", "none"] = Field(
+    gripper_interface: Literal["auto", "franka", "gripper_command", "parallel_gripper_command", "none"] = Field(
         default="auto", description="How to drive the gripper. `auto`: Franka's actions if `franka_msgs` is installed."
     )
     gripper_namespace: GraphName = Field(default="franka_gripper", description="Namespace of Franka's gripper actions.")
     gripper_command_action: GraphName = Field(
-        default="franka_gripper/gripper_action", description="The `GripperCommand` action."
+        default="franka_gripper/gripper_action", description="The `GripperCommand` or `ParallelGripperCommand` action."
     )
     gripper_command_position_is_half_width: bool = Field(
-        default=True, description="A `GripperCommand` goal gives one finger's travel, not the full opening."
+        default=True,
+        description="For sliding fingers, a `GripperCommand` goal gives one finger's travel, not the full opening. "
+        "Hinged fingers always get their joint's position.",
+    )
+    gripper_command_units: Literal["least", "joint", "fingers"] = Field(
+        default="least",
+        description="Whether the driver reads a goal's effort and speed as the `joint`'s (N·m, rad/s) or as the "
+        "`fingers`' (N, m/s). `least`: the smaller figure, which keeps the limits either way.",
     )
     gripper_joint_states_topic: GraphName | None = Field(
         default="franka_gripper/joint_states", description="Joint states of the fingers. `null`: there are none."
     )
     gripper_width_scale: Positive = Field(
-        default=1.0, le=100, description="Opening for each unit of the summed finger positions [factor]."
+        default=1.0,
+        le=100,
+        description="With Franka's actions, the opening for each unit of the summed finger positions [factor].",
     )
     gripper_timeout_s: Positive = Field(default=30.0, le=120, description="Wait for a gripper action [s].")
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, Strict, field_validator, model_validator
 
+from armguard_mcp.policy.attachments import Attachment
 from armguard_mcp.policy.fields import (
     FROM_LIST,
     ContactForce,
@@ -72,6 +73,9 @@ class Robot(Section):
         default_factory=dict,
         description="Joints of the URDF that are not the arm's and that nothing measures, each with the position at "
         "which it is held [rad or m].",
+    )
+    attachments: dict[Name, Attachment] = Field(
+        default_factory=dict, description="Shapes that the URDF lacks, such as a tool or a wrist camera, by name."
     )
 
 
@@ -234,12 +238,20 @@ class Gripper(Section):
     max_width_m: Positive = Field(description="Widest opening that may be commanded [m].")
     max_grasp_force_n: Positive = Field(le=4000, description="Greatest grasp force [N].")
     max_speed_mps: Positive = Field(le=2, description="Greatest opening or closing speed [m/s].")
+    joint: Name | None = Field(default=None, description="The joint that drives the fingers. Unset: found in the URDF.")
+    joint_positions: Annotated[tuple[float, ...], FROM_LIST] = Field(
+        default=(), description="Two or more positions of that joint [rad or m]. Empty: the URDF's shapes give widths."
+    )
+    joint_widths_m: Annotated[tuple[NotNegative, ...], FROM_LIST] = Field(
+        default=(), description="The measured opening at each of `joint_positions` [m]."
+    )
     payload_size_m: Annotated[tuple[PayloadSide, PayloadSide, PayloadSide], FROM_LIST] = Field(
         default=(0.1, 0.1, 0.1),
         description="Sides of the box that stands for a held thing of unknown shape, along the TCP's x y z [m].",
     )
     payload_center_m: Annotated[tuple[PayloadOffset, PayloadOffset, PayloadOffset], FROM_LIST] = Field(
-        default=(0.0, 0.0, 0.0), description="Centre of that box, x y z in the TCP's frame [m]."
+        default=(0.0, 0.0, 0.0),
+        description="Centre of that box, x y z in the TCP's frame [m]. Unset: between the finger pads.",
     )
 
 

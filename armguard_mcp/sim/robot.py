@@ -14,6 +14,7 @@ from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.controllers import classify
 from armguard_mcp.guard.safety import ports
 from armguard_mcp.guard.wrenches import wrench_sample
+from armguard_mcp.model.gripper import Gripper
 from armguard_mcp.model.rotations import Array, inverse_pose
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
@@ -201,6 +202,9 @@ class SimRobot:
 
     def cancel_arm_goals(self) -> None:
         self._on_loop(lambda: self.cell.controller.cancel(None))
+
+    def use_gripper(self, gripper: Gripper | None) -> None:
+        """The cell takes widths as they are."""
 
     def closes_fully(self) -> bool:
         return False

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armguard_mcp.guard.supervision import Supervision
+from armguard_mcp.model.gripper import Gripper
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy.skills import Value
@@ -178,6 +179,9 @@ class Robot(Protocol):
         """Return the newest reading of each joint that is not the arm's, fingers too. A repeated stamp is not newer."""
 
     def gripper(self) -> GripperSample | None: ...
+
+    def use_gripper(self, gripper: Gripper | None) -> None:
+        """Take the mapping between widths and the gripper's joint, once the URDF is known."""
 
     def closes_fully(self) -> bool:
         """Whether a closing move may go on until it meets something, as `GripperCommand` does on a Franka Hand."""
