@@ -1,87 +1,106 @@
-"""Finds and reads the STL and OBJ files that a URDF names."""
+"""The mesh files that a URDF names, read once. They travel with the URDF, so every worker has the same triangles."""
 
+import hashlib
 import os
-import re
+import pickle
+import subprocess
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from armguard_mcp.model.errors import ModelError
+from armguard_mcp.model.mesh_paths import mesh_path
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.model.urdf import ModelError
-from armguard_mcp.paths import share_folder
+from armguard_mcp.paths import import_path
 
-_STL_HEADER_BYTES = 84
-_STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
+_FORMATS = ("stl", "obj", "dae")
+_LARGEST_FILE_BYTES = 100_000_000
+_DEADLINE_S = 120.0
+
+
+class Mesh(NamedTuple):
+    """Distinct vertices [m], and three indices into them for each triangle."""
+
+    vertices: Array
+    faces: NDArray[np.int32]
+
+    @property
+    def triangles(self) -> Array:
+        """The corners, as (triangles, 3 corners, xyz)."""
+        return self.vertices[self.faces]
+
+
+_decoded: dict[tuple[str, bytes], Mesh | str] = {}
+"""By format and the digest of a file's bytes: its mesh, or what is wrong with it."""
+
+
+class MeshFiles:
+    """Some files, which are all read when the first is needed. `folder` is the URDF's own, if it came from a file."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._meshes: dict[str, Mesh | str | None] = {}
+
+    def add(self, filename: str) -> None:
+        """Name a file that may be needed."""
+        self._meshes.setdefault(filename, None)
+
+    def load(self, filename: str) -> Mesh:
+        """Return a file's mesh, in metres if it states a unit. Raises `ModelError` unless it can be read whole."""
+        self.add(filename)
+        if self._meshes[filename] is None:
+            self._read([name for name, mesh in self._meshes.items() if mesh is None])
+        if not isinstance(mesh := self._meshes[filename], Mesh):
+            raise ModelError(f"mesh {filename} cannot be loaded: {mesh}")
+        return mesh
+
+    def _read(self, filenames: list[str]) -> None:
+        keys, new = {}, {}
+        for name in filenames:
+            try:
+                kind, data = _contents(mesh_path(name, self._folder))
+            except (OSError, ModelError) as error:
+                self._meshes[name] = str(error)
+                continue
+            keys[name] = key = kind, hashlib.sha256(data).digest()
+            if key not in _decoded:
+                new[key] = kind, data
+        if new:
+            _decoded.update(zip(new, _decode(list(new.values())), strict=True))
+        self._meshes.update({name: _decoded[key] for name, key in keys.items()})
 
 
 def load_mesh(filename: str, folder: Path | None) -> Array:
-    """The triangles of a mesh, as (triangles, 3 corners, xyz). `folder` is the URDF's own, if it came from a file."""
-    path = _resolve(filename, folder)
-    read = {".stl": _read_stl, ".obj": _read_obj}.get(path.suffix.lower())
-    if read is None:
-        raise ModelError(f"mesh {filename} is neither STL nor OBJ: export the collision mesh in one of those formats")
+    """The triangles of one file, as (triangles, 3 corners, xyz)."""
+    return MeshFiles(folder).load(filename).triangles
+
+
+def _contents(path: Path) -> tuple[str, bytes]:
+    if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
+        raise ModelError("it is not STL, OBJ or Collada (.dae). Export the collision mesh in one of those formats")
+    if path.stat().st_size > _LARGEST_FILE_BYTES:
+        raise ModelError(f"it is over {_LARGEST_FILE_BYTES // 10**6} MB. Give the link a simpler collision mesh")
+    return kind, path.read_bytes()
+
+
+def _decode(files: list[tuple[str, bytes]]) -> list[Mesh | str]:
+    """A child does it, so that no lasting process keeps trimesh in memory, or holds its lock while it parses."""
     try:
-        triangles = read(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise ModelError(f"mesh {filename} cannot be loaded: {error}") from error
-    if not len(triangles) or not np.isfinite(triangles).all():
-        raise ModelError(f"mesh {filename} has no triangles, or a coordinate that is not finite")
-    return triangles
-
-
-def _resolve(filename: str, folder: Path | None) -> Path:
-    if filename.startswith("package://"):
-        package, _, rest = filename.removeprefix("package://").partition("/")
-        return _package_folder(package, filename, folder) / rest
-    path = Path(filename.removeprefix("file://"))
-    if path.is_absolute():
-        return path
-    if folder is None:
-        raise ModelError(f"mesh {filename} has a relative path, but the URDF is not a file: use package:// or file://")
-    return folder / path
-
-
-def _package_folder(package: str, filename: str, folder: Path | None) -> Path:
-    if package == "armguard_mcp":
-        return share_folder()
-    prefixes = filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))
-    installed = [Path(prefix, "share", package) for prefix in prefixes]
-    beside_urdf = [parent / package for parent in (folder, *folder.parents)] if folder else []
-    for candidate in (*installed, *beside_urdf):
-        if candidate.is_dir():
-            return candidate
-    raise ModelError(
-        f"mesh {filename} cannot be loaded: package {package!r} is neither under AMENT_PREFIX_PATH nor in a folder "
-        "above the URDF; source the workspace that has it"
-    )
-
-
-def _read_stl(data: bytes) -> Array:
-    # Binary files may start with "solid" too, so the size decides.
-    count = int.from_bytes(data[80:_STL_HEADER_BYTES], "little")
-    if len(data) >= _STL_HEADER_BYTES + count * _STL_FACET.itemsize:
-        if len(data) >= _STL_HEADER_BYTES + (count + 1) * _STL_FACET.itemsize:
-            raise ValueError(f"it holds more than the {count} triangles that its header declares")
-        return np.frombuffer(data, _STL_FACET, count, _STL_HEADER_BYTES)["corners"].astype(float)
-    text = data.lower()
-    corners = re.findall(rb"^\s*vertex\s+(\S+)\s+(\S+)\s+(\S+)", text, re.MULTILINE)
-    if b"endsolid" not in text.rpartition(b"endfacet")[2] or len(corners) != 3 * text.count(b"endfacet"):
-        raise ValueError("it is not a whole binary or ASCII STL file")
-    return np.array(corners, dtype=float).reshape(-1, 3, 3)
-
-
-def _read_obj(data: bytes) -> Array:
-    vertices: list[tuple[float, float, float]] = []
-    faces: list[tuple[int, int, int]] = []
-    for line in data.decode("utf-8-sig", errors="replace").splitlines():
-        keyword, *words = line.partition("#")[0].split() or [""]
-        if keyword == "v":
-            x, y, z = map(float, words[:3])
-            vertices.append((x, y, z))
-        elif keyword == "f":
-            numbers = [int(word.partition("/")[0]) for word in words]
-            if len(numbers) < 3 or not all(0 < abs(number) <= len(vertices) for number in numbers):
-                raise ValueError(f"face {' '.join(words)} does not name three or more of the vertices before it")
-            corners = [number - 1 if number > 0 else len(vertices) + number for number in numbers]
-            faces += [(corners[0], corners[index], corners[index + 1]) for index in range(1, len(corners) - 1)]
-    return np.array(vertices).reshape(-1, 3)[np.array(faces, dtype=int).reshape(-1, 3)]
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", "armguard_mcp.model.mesh_decoder"],
+            input=pickle.dumps(files),
+            capture_output=True,
+            env=os.environ | {"PYTHONPATH": import_path(), "OPENBLAS_NUM_THREADS": "1"},
+            timeout=_DEADLINE_S,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise ModelError(f"the meshes were not read within {_DEADLINE_S:g} s. Give the links simpler ones") from None
+    if child.returncode:
+        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ModelError(f"the mesh reader, which needs trimesh and pycollada, failed: {last_words or 'it was killed'}")
+    meshes: list[Mesh | str] = pickle.loads(child.stdout)
+    return meshes

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from armguard_mcp.model.meshes import load_mesh
+from armguard_mcp.model.meshes import MeshFiles
 from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.urdf import Collision
 
@@ -30,7 +30,10 @@ class Piece:
 
 
 def pieces_of(collision: Collision, folder: Path | None) -> list[Piece]:
-    """The pieces that cover one collision element, in its link's frame."""
+    """The pieces that cover one collision element, in its link's frame.
+
+    `folder` is where a relative mesh path starts, for an element that is not a URDF's.
+    """
     size = collision.size
     match collision.shape:
         case "sphere":
@@ -40,7 +43,7 @@ def pieces_of(collision: Collision, folder: Path | None) -> list[Piece]:
         case "cylinder":
             pieces = [_prism(_polygon_around_circle(size[0]), size[1])]
         case _:
-            pieces = _mesh_pieces(load_mesh(collision.filename, folder) * size)
+            pieces = _mesh_pieces((collision.meshes or MeshFiles(folder)).load(collision.filename).triangles * size)
     return [piece.moved(collision.origin) for piece in pieces]
 
 

@@ -10,12 +10,9 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from armguard_mcp.errors import ArmguardError
+from armguard_mcp.model.errors import ModelError as ModelError
+from armguard_mcp.model.meshes import MeshFiles
 from armguard_mcp.model.rotations import Array, rotation_from_rpy
-
-
-class ModelError(ArmguardError):
-    """The robot's description cannot be used."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +20,14 @@ class Collision:
     """One `<collision>` element, placed by `origin` in its link's frame.
 
     `size` holds a box's three sides, a cylinder's radius and length or a sphere's radius [m], or a mesh's scale.
+    `meshes` is shared by the whole URDF, and reads `filename`.
     """
 
     shape: str
     origin: Array
     size: tuple[float, ...]
     filename: str = ""
+    meshes: MeshFiles | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +124,9 @@ def parse_urdf(xml: str, folder: Path | None = None) -> Urdf:
         raise ModelError(f"a URDF starts with <robot>, not <{robot.tag}>")
     if any("xacro}" in element.tag for element in robot.iter()):
         raise ModelError("this is a xacro file, not a URDF: expand it with `xacro FILE > robot.urdf`")
+    meshes = MeshFiles(folder)
     links = {
-        name: tuple(_collision(element, f"link {name!r}") for element in link.findall("collision"))
+        name: tuple(_collision(element, f"link {name!r}", meshes) for element in link.findall("collision"))
         for name, link in _by_name(robot, "link").items()
     }
     joints = {name: _joint(name, element) for name, element in _by_name(robot, "joint").items()}
@@ -199,7 +199,7 @@ def _joint(name: str, element: Element) -> Joint:
     )
 
 
-def _collision(element: Element, owner: str) -> Collision:
+def _collision(element: Element, owner: str, meshes: MeshFiles) -> Collision:
     shapes = list(_child(element, "geometry", owner))
     if len(shapes) != 1:
         raise ModelError(f"{owner}: a collision <geometry> holds one shape, not {len(shapes)}")
@@ -213,7 +213,8 @@ def _collision(element: Element, owner: str) -> Collision:
             return Collision("sphere", origin, _sizes(shape, "radius", owner, 1))
         case "mesh":
             scale = _numbers(shape, "scale", owner, (1.0, 1.0, 1.0))
-            return Collision("mesh", origin, scale, _attribute(shape, "filename", owner))
+            meshes.add(filename := _attribute(shape, "filename", owner))
+            return Collision("mesh", origin, scale, filename, meshes)
     raise ModelError(f"{owner}: collision shape <{shape.tag}> is not a box, cylinder, sphere or mesh")
 
 

@@ -1,0 +1,7 @@
+"""The error of this package."""
+
+from armguard_mcp.errors import ArmguardError
+
+
+class ModelError(ArmguardError):
+    """The robot's description cannot be used."""
