@@ -5,11 +5,14 @@ has its origin on that joint and its z axis along it. Joint vectors may carry an
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from armguard_mcp.model.gripper import Gripper, Stroke
 from armguard_mcp.model.rotations import Array, Vector, inverse_pose, rotation_from_vector
+from armguard_mcp.model.strokes import find_gripper
 from armguard_mcp.model.urdf import Joint, ModelError, Urdf
 
 # libfranka keeps this far below the position-dependent limit.
@@ -32,7 +35,9 @@ class Mount(NamedTuple):
 class Arm:
     """The chain of revolute joints from `base_frame` to `ee_frame`. All poses are in `base_frame`."""
 
-    def __init__(self, urdf: Urdf, joint_names: Sequence[str], base_frame: str, ee_frame: str) -> None:
+    def __init__(
+        self, urdf: Urdf, joint_names: Sequence[str], base_frame: str, ee_frame: str, stroke: Stroke | None = None
+    ) -> None:
         self.urdf = urdf
         self.joint_names = tuple(joint_names)
         self.base_frame = base_frame
@@ -59,14 +64,35 @@ class Arm:
         self.reach_m = float(steps_m.sum())
         """A bound on the TCP's distance from the base frame's origin."""
 
-        self.finger_joints = self._find_fingers()
-        """The two sliding joints of a parallel gripper, or none."""
-        travels_m = [joint.upper - joint.lower for joint in self.finger_joints]
-        self.max_opening_m = sum(travels_m) if travels_m else None
+        self._stroke = stroke or Stroke()
         self._mounts = {frame: self.mount(frame) for frame in self.frames}
-        self._finger_frames = {
-            frame for frame, chain in self._chains.items() if any(joint in chain for joint in self.finger_joints)
-        }
+
+    @cached_property
+    def _gripper_or_why_not(self) -> Gripper | str:
+        try:
+            return find_gripper(self, self._stroke)
+        except ModelError as error:
+            return str(error)
+
+    @cached_property
+    def gripper(self) -> Gripper | None:
+        """The gripper, if it is certain which way opens it. The first use reads the fingers' meshes."""
+        return found if isinstance(found := self._gripper_or_why_not, Gripper) else None
+
+    @property
+    def why_no_gripper(self) -> str:
+        """Why `gripper` is None."""
+        return found if isinstance(found := self._gripper_or_why_not, str) else ""
+
+    @cached_property
+    def finger_joints(self) -> tuple[Joint, ...]:
+        """The joints that move as the gripper opens."""
+        return tuple(self.urdf.joints[name] for name in self.gripper.gearing) if self.gripper else ()
+
+    @cached_property
+    def max_opening_m(self) -> float | None:
+        """The gripper's widest opening."""
+        return self.gripper.widest_m if self.gripper else None
 
     def speed_limits_radps(self, q: Vector) -> tuple[Array, Array]:
         """The greatest speeds at `q` toward the lower and toward the upper limits, both as magnitudes.
@@ -125,7 +151,7 @@ class Arm:
         """The pose of any link, with the fingers this far apart."""
         if frame not in self._mounts:
             raise ModelError(f"the URDF has no link {frame!r}; it has {', '.join(self.frames)}")
-        moves_with_fingers = frame in self._finger_frames
+        moves_with_fingers = any(joint in self._chains[frame] for joint in self.finger_joints)
         body, offset = (
             self.mount(frame, self.finger_positions(opening_m)) if moves_with_fingers else self._mounts[frame]
         )
@@ -134,8 +160,7 @@ class Arm:
 
     def finger_positions(self, opening_m: float) -> dict[str, float]:
         """The position of each finger joint at this opening."""
-        share = opening_m / self.max_opening_m if self.max_opening_m else 0.0
-        return {joint.name: joint.lower + share * (joint.upper - joint.lower) for joint in self.finger_joints}
+        return self.gripper.joints_at(self.gripper.position_at(opening_m)) if self.gripper else {}
 
     def mount(self, frame: str, positions: Mapping[str, float] | None = None) -> Mount:
         """Where a link sits, with joints that are not the arm's at `positions`, or else at zero."""
@@ -146,15 +171,6 @@ class Arm:
             else:
                 offset = offset @ joint.origin @ displacement(joint, (positions or {}).get(joint.name, 0.0))
         return Mount(body, offset)
-
-    def _find_fingers(self) -> tuple[Joint, ...]:
-        sliders = [
-            joint
-            for joint in self.urdf.joints.values()
-            if joint.kind == "prismatic" and self.mount(joint.child).body == len(self.joint_names)
-        ]
-        axes = [self.mount(joint.child).offset[:3, :3] @ joint.axis for joint in sliders]
-        return tuple(sliders) if len(sliders) == 2 and np.allclose(axes[0], -axes[1], atol=1e-3) else ()
 
 
 def _arm_joints(urdf: Urdf, names: tuple[str, ...], base_frame: str, ee_frame: str) -> list[Joint]:

@@ -69,6 +69,7 @@ class Urdf:
         links: Each link's `<collision>` elements.
         folder: What relative mesh paths start from.
         visible: The links that have a `<visual>`.
+        attached: The links that a policy has added, and that `xml` lacks.
     """
 
     name: str
@@ -78,6 +79,7 @@ class Urdf:
     xml: str
     folder: Path | None
     visible: frozenset[str]
+    attached: frozenset[str] = frozenset()
 
     def chain_to(self, link: str) -> list[Joint]:
         """The joints from the root down to a link."""

@@ -59,7 +59,7 @@ def load_policy(path: Path | str, *, ros2_config: Path | None = None, overrides:
         reason = f"this release reads formats 1 and {FORMAT}, not {version}. Upgrade armguard_mcp, or correct it"
         raise PolicyError([draft.problem(Fault(("version",), reason))], path)
 
-    faults = [*draft.migrate(), *draft.settle_values(), *draft.resolve_urdf(path.parent)]
+    faults = [*draft.migrate(), *draft.settle_values(), *draft.resolve_files(path.parent)]
     policy, refused = None, []
     try:
         policy = Policy.model_validate(draft.data)
@@ -142,16 +142,23 @@ class _Draft:
             elif key.default in ((), {}) or (key.kind == "section" and key.default is not None):
                 del section[name]
 
-    def resolve_urdf(self, folder: Path) -> Iterator[Fault]:
-        """Make `robot.urdf` absolute."""
-        place = ("robot", "urdf")
+    def resolve_files(self, folder: Path) -> Iterator[Fault]:
+        """Make `robot.urdf` and the attachments' meshes absolute."""
+        yield from self._resolve_file(("robot", "urdf"), folder)
+        attachments = value_at(self.data, ("robot", "attachments"))
+        for name in attachments if isinstance(attachments, dict) else ():
+            place = ("robot", "attachments", name, "mesh")
+            if not str(value_at(self.data, place)).startswith("package://"):
+                yield from self._resolve_file(place, folder)
+
+    def _resolve_file(self, place: Place, folder: Path) -> Iterator[Fault]:
         if not isinstance(name := value_at(self.data, place), str):
             return
         if not name.isprintable() or "://" in name:
             yield Fault(place, "must be a file's path, absolute or relative to the policy file")
             return
         file = os.path.realpath(folder / os.path.expanduser(name))  # noqa: PTH111  (Path's raises on an unknown user)
-        self.data["robot"]["urdf"] = file
+        value_at(self.data, place[:-1])[place[-1]] = file
         if not os.path.isfile(file):  # noqa: PTH113  (Path's raises on a name that is too long)
             yield Fault(place, f"there is no file {file}. Give a path that is absolute, or relative to the policy file")
 

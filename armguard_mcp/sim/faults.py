@@ -28,6 +28,7 @@ Fault = Literal[
     "result_lost",
     "cancel_ignored",
     "gripper_cancel_ignored",
+    "gripper_stalls_early",
     "thresholds_refused",
     "thresholds_hangs",
     "clear_reflex_hangs",
