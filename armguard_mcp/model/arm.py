@@ -4,6 +4,7 @@ A *body* is everything that moves as one: body 0 is the base, and body i hangs o
 has its origin on that joint and its z axis along it. Joint vectors may carry any leading batch axes.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Arm:
         joints = _arm_joints(urdf, self.joint_names, base_frame, ee_frame)
         self.lower_rad: Array = np.array([joint.lower for joint in joints])
         self.upper_rad: Array = np.array([joint.upper for joint in joints])
+        self.is_endless = np.array([joint.kind == "continuous" for joint in joints])
         self.max_velocity_radps: Array = np.array([joint.max_velocity for joint in joints])
         self._brakes = np.array([joint.deceleration_limit is not None for joint in joints])
         self._braking_gain = np.array([2 * (joint.deceleration_limit or 1.0) for joint in joints])
@@ -104,6 +106,12 @@ class Arm:
         braking = np.minimum(np.sqrt(self._braking_gain * room_rad) - self._braking_offset, self.max_velocity_radps)
         limits = np.where(self._brakes, np.maximum(braking - _BRAKING_TOLERANCE_RADPS, 0.0), self.max_velocity_radps)
         return limits[0], limits[1]
+
+    def unwound(self, positions_rad: Array, start_rad: Vector) -> Array:
+        """Rows of postures, with whole turns taken off the endless joints so that they go on from `start_rad`."""
+        turns = np.round(np.diff(positions_rad, axis=0, prepend=[start_rad]) / math.tau).cumsum(axis=0)
+        unwound: Array = positions_rad - math.tau * turns * self.is_endless
+        return unwound
 
     def body_poses(self, q: Vector) -> Array:
         """The poses of all bodies, as (joints + 1, ..., 4, 4)."""

@@ -1,6 +1,8 @@
 """fr3_arm_controller's action and command topic."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,7 @@ class ArmController(CellAction):
     def start(self, ticket: Ticket, goal: Any) -> bool:
         tolerances = _tolerances(goal, self._cell.arm.joint_names)
         message = goal.trajectory
-        return self._cell.controller.follow(ticket, _trajectory(message), tolerances, self._starts_in_s(message))
+        return self._cell.controller.follow(ticket, self._in_turn(message), tolerances, self._starts_in_s(message))
 
     def cancel(self, goal_id: str | None) -> None:
         self._cell.controller.cancel(goal_id)
@@ -58,7 +60,17 @@ class ArmController(CellAction):
         self.running[controller.goal.id].publish_feedback(feedback)
 
     def _replace(self, message: Any) -> None:
-        self._cell.controller.replace(_trajectory(message), self._starts_in_s(message))
+        self._cell.controller.replace(self._in_turn(message), self._starts_in_s(message))
+
+    def _in_turn(self, message: Any) -> Trajectory:
+        """The controller goes the short way to an endless joint's first point, and the driver ignores whole turns."""
+        trajectory, arm = _trajectory(message), self._cell.arm
+        if sorted(trajectory.joint_names) != sorted(arm.joint_names) or not trajectory.positions_rad.size:
+            return trajectory  # the controller rejects it
+        order = [arm.joint_names.index(name) for name in trajectory.joint_names]
+        turns = np.round((np.take(self._cell.dynamics.positions_rad, order) - trajectory.positions_rad[0]) / math.tau)
+        shifts_rad = np.where(arm.is_endless[order], math.tau * turns, 0.0)
+        return replace(trajectory, positions_rad=trajectory.positions_rad + shifts_rad)
 
     def _starts_in_s(self, message: Any) -> float:
         stamp_s = seconds(message.header.stamp)

@@ -3,6 +3,7 @@
 Messages are reused and go out only while someone listens, since this runs a thousand times a second.
 """
 
+import math
 from array import array
 from collections.abc import Callable
 from typing import Any
@@ -49,6 +50,7 @@ class Broadcasters:
         driver, base = cell.driver, cell.arm.base_frame
         self._topics: list[tuple[_Topic, Read]] = []
         self._counted_s = 0.0
+        self._endless = cell.arm.is_endless.nonzero()[0].tolist()
         publishers: dict[str, Any] = {}
 
         def add(name: str | None, read: Read, message: Any, fill: Fill, frame_id: str = "") -> None:
@@ -64,7 +66,7 @@ class Broadcasters:
         frame_id = driver.wrench_frame_id(cell.arm.ee_frame)
         add(driver.wrench_topic, Sensors.wrench_in_tool, WrenchStamped(), _wrench, frame_id)
         add(driver.joint_torques_topic, Sensors.joint_torques, joint_state(), _efforts)
-        add(driver.joint_states_topic, Sensors.joints, joint_state(), _joints)
+        add(driver.joint_states_topic, self._wrapped_joints, joint_state(), _joints)
         if others := list(cell.other_joints.positions):
             topic = driver.other_joints_topic or driver.joint_states_topic
             add(topic, self._other_joints, JointState(name=others), _positions)
@@ -82,6 +84,15 @@ class Broadcasters:
             self._counted_s = stamp_s
             for topic, _ in self._topics:
                 topic.count_listeners()
+
+    def _wrapped_joints(self, sensors: Sensors, stamp_s: float) -> Reading | None:
+        """Like Kinova's driver, it reports an endless joint within ±π."""
+        if (reading := sensors.joints(stamp_s)) is None or not self._endless:
+            return reading
+        values = list(reading.values)
+        for index in self._endless:
+            values[index] = math.remainder(values[index], math.tau)
+        return Reading(tuple(values), reading.stamp_s)
 
     def _other_joints(self, sensors: Sensors, stamp_s: float) -> Reading | None:
         if "other_joints_silent" in self._cell.faults:

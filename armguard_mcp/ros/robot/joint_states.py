@@ -123,8 +123,9 @@ class ArmJoints:
             return
         if reading.velocity is None and (before := earlier or known):
             span_s = reading.stamp_s - before.stamp_s
+            moved_rad = math.remainder(reading.position - before.position, math.tau)  # an endless joint may wrap
             # After a step back of the robot's clock there is no difference to take.
-            velocity = (reading.position - before.position) / span_s if span_s > 0 else before.velocity
+            velocity = moved_rad / span_s if span_s > 0 else before.velocity
             reading = reading._replace(velocity=velocity)
         self._known[name] = reading
 
