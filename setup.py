@@ -50,8 +50,10 @@ setup(
         "mcp>=2.4.1,<3",
         "numpy>=1.26",
         "Pillow>=10.2",
+        "pycollada>=0.8",
         "pydantic>=2.12,<3",
         "PyYAML>=6",
+        "trimesh>=4.6",
         # Imported here too, at the versions that mcp asks for.
         "anyio",
         "starlette",
