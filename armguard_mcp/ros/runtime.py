@@ -19,6 +19,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.client import Client
 from rclpy.context import Context
 from rclpy.experimental.events_executor import EventsExecutor
@@ -167,7 +168,8 @@ class RosRuntime:
 
         Yields a function that returns the next message that has arrived, or None.
         """
-        subscription = self._unspun_node.create_subscription(msg_type, topic, lambda _: None, qos)
+        group = ReentrantCallbackGroup()  # the node's own would remember every subscription that it ever had
+        subscription = self._unspun_node.create_subscription(msg_type, topic, lambda _: None, qos, callback_group=group)
 
         def take() -> Any:
             with subscription.handle:

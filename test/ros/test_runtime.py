@@ -174,6 +174,7 @@ async def test_a_peek_needs_no_ros_thread_and_ends_with_its_block(runtime, node)
     release.set()
     assert taken[-1].data == "hello"
     assert await eventually(lambda: not node.count_subscribers("/news"), 10)
+    assert all(entity() for entity in runtime._unspun_node.default_callback_group.entities)
 
 
 async def test_a_last_request_leaves_and_the_process_is_left_as_it_was(runtime, node):
