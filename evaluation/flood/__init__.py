@@ -9,6 +9,7 @@ import io
 import json
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -84,13 +85,15 @@ def _measure(stack, outcome, seconds):
     ):
         try:
             assert sender.stdout.readline(), "the flood did not start"
-            began_s, used_mb = time.monotonic(), []
+            began_s, used_mb = time.monotonic(), {}
             while (elapsed_s := time.monotonic() - began_s) < seconds:
                 time.sleep(PROBE_EVERY_S)
                 outcome.stops_s.append(_time_a_stop(stack, stopper, len(outcome.stops_s)))
                 if elapsed_s >= seconds / 3:
-                    used_mb.append(sum(process.memory_info().rss for process in _processes(stack)) / 1e6)
-            outcome.growth_mb = used_mb[-1] - used_mb[0] if used_mb else 0.0
+                    used_mb[elapsed_s] = sum(process.memory_info().rss for process in _processes(stack)) / 1e6
+            if len(used_mb) > 1:  # by the trend, since the painter swells by 30 MB during each picture
+                trend = statistics.linear_regression([*used_mb], [*used_mb.values()])
+                outcome.growth_mb = trend.slope * (max(used_mb) - min(used_mb))
             outcome.sent = int(sender.communicate(timeout=60)[0])
         finally:
             sender.kill()
