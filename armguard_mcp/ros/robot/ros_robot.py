@@ -36,6 +36,7 @@ from armguard_mcp.ros.robot.actions import Action
 from armguard_mcp.ros.robot.cameras import camera_frame
 from armguard_mcp.ros.robot.contact import Contact
 from armguard_mcp.ros.robot.controllers import ControllerManager
+from armguard_mcp.ros.robot.endless import EndlessJoints
 from armguard_mcp.ros.robot.franka import Franka
 from armguard_mcp.ros.robot.gripper import Gripper
 from armguard_mcp.ros.robot.joint_states import ArmJoints, Fingers, Inbox
@@ -66,6 +67,7 @@ class RosRobot:
         self._description_topic = resolve(namespace, ros2.robot_description_topic)
         node.create_subscription(String, self._description_topic, self._on_description, LATCHED)
         self._joints = ArmJoints(node, resolve(namespace, ros2.joint_states_topic), joint_names)
+        self._endless = EndlessJoints(policy, self.description)
         fingers_topic = self._resolve_optional(ros2.gripper_joint_states_topic)
         self._fingers = Fingers(node, fingers_topic, joint_names, ros2.gripper_width_scale) if fingers_topic else None
         inboxes = [self._joints.inbox, *([self._fingers.inbox] if self._fingers else [])]
@@ -125,7 +127,7 @@ class RosRobot:
         return conflicts
 
     def joints(self) -> JointSample | None:
-        return self._joints.sample()
+        return self._endless.unwrapped(self._joints.sample())
 
     def other_joints(self) -> Mapping[str, JointReading]:
         return self._other_joints.readings()
@@ -137,7 +139,7 @@ class RosRobot:
         self._contact.listeners += (listener,)
 
     def follow(self, trajectory: Trajectory, tolerances: Tolerances) -> Goal:
-        return self._arm.start(trajectory_goal(trajectory, tolerances))
+        return self._arm.start(trajectory_goal(self._endless.for_the_driver(trajectory), tolerances))
 
     def cancel_arm_goals(self) -> None:
         self._arm.cancel_all()
