@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from armguard_mcp.envelope.exemptions import (
 from armguard_mcp.envelope.scene import Pair
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Link, load_links, shapeless_links
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.objects import SceneObject, position_and_xyzw
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.payload import object_label
 from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery
@@ -29,6 +30,7 @@ FLOOR = "floor"
 
 _START_UP_STEPS = 10_000_000
 _FLOOR_REACHES = 4
+_KEPT_OBJECTS = 512
 
 
 class Floor(Obstacle):
@@ -37,15 +39,25 @@ class Floor(Obstacle):
 
 @dataclass(frozen=True, eq=False)
 class Thing(Obstacle):
-    """A scene object as an obstacle. Its `name` is fit for a message."""
+    """One shape of a scene object. Its `name` is fit for a message, and `source` is the box round that shape."""
 
     source: SceneObject = field(kw_only=True)
 
-    @classmethod
-    def of(cls, source: SceneObject) -> "Thing":
-        """The obstacle that an object makes."""
-        x, y, z = (side_m / 2 for side_m in source.size_m)
-        return cls(object_label(source.name), pose_matrix(source.position_m, source.xyzw), (x, y, z), source=source)
+
+@lru_cache(_KEPT_OBJECTS)
+def things_of(found: SceneObject) -> tuple[Thing, ...]:
+    """The obstacles that an object makes."""
+    things, name = [], object_label(found.name)
+    for shape, pose in found.parts():
+        x, y, z = (side_m / 2 for side_m in shape.size_m)
+        box = SceneObject(found.name, *position_and_xyzw(pose), shape.size_m)
+        if shape.kind == "sphere":
+            things.append(Thing(name, pose, radius_m=x, source=box))
+        elif shape.kind == "cylinder":
+            things.append(Thing(name, pose, (0.0, 0.0, z), disc_m=x, source=box))
+        else:
+            things.append(Thing(name, pose, (x, y, z), hull=shape.surface.hull if shape.surface else None, source=box))
+    return tuple(things)
 
 
 class Cell(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from armguard_mcp.contract.shapes import Clearance, Violation
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.objects import Attachment, SceneObject
 from armguard_mcp.model.payload import Payload
 from armguard_mcp.model.rotations import Array
 
@@ -26,6 +26,7 @@ class Conditions:
         touching: The motion is a touch along this unit direction, and ends at first contact.
         touched: The arm came to its start by a touch along this unit direction, and may go back that way.
         other_joints: The measured position of each joint that moves something else in the URDF, such as a door.
+        attached: What the scene has fixed to the arm's moving links. Each counts as one more link.
     """
 
     cartesian: bool = False
@@ -36,6 +37,7 @@ class Conditions:
     touching: tuple[float, ...] | None = None
     touched: tuple[float, ...] | None = None
     other_joints: tuple[tuple[str, float], ...] = ()
+    attached: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,22 @@
 """What one check measures against: the zones and floor, the URDF's other links, the objects, and the load."""
 
+import copy
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
-from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell, is_ignored
+from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell, is_ignored, things_of
 from armguard_mcp.envelope.collisions import POSTURE_PAD_M, CollisionRules
 from armguard_mcp.envelope.scene import Pair, Scene
 from armguard_mcp.envelope.sweep import Sweeper
 from armguard_mcp.envelope.verdict import Conditions, Expected
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.attachments import attached_link
 from armguard_mcp.model.geometry import Link, lever_arms_m
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.objects import Attachment, SceneObject
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.other_links import OtherLink, OtherLinks, shift_m
 from armguard_mcp.model.payload import Payload
@@ -25,6 +27,8 @@ from armguard_mcp.policy import Policy
 _KEPT_WORLDS = 32
 _UP = np.array([0.0, 0.0, 1.0])
 
+_Contents = tuple[Payload | None, tuple[Attachment, ...], tuple[SceneObject, ...]]
+
 
 @dataclass(frozen=True)
 class CollisionWorld:
@@ -33,6 +37,7 @@ class CollisionWorld:
     Attributes:
         scene: Its obstacles are the other links, then the zones and the floor, then the objects.
         payload: What the hand holds, as a link.
+        loads: That, and what the scene has attached to the arm.
         hand: The links that move with the TCP, the payload among them.
         touchable: The surfaces that the policy lets a touch reach.
         supports: What a held thing may be lifted from and set on: those, the floor and the objects.
@@ -42,6 +47,7 @@ class CollisionWorld:
     sweeper: Sweeper
     collisions: CollisionRules
     payload: Link | None
+    loads: tuple[Link, ...]
     hand: tuple[Link, ...]
     touchable: tuple[Obstacle, ...]
     supports: tuple[Obstacle, ...]
@@ -62,17 +68,18 @@ class CollisionWorlds:
         self.other_joints, self.notes = self._others.joints, self._cell.notes
         self._other_links = lru_cache(_KEPT_WORLDS)(self._place)
         self._built = lru_cache(_KEPT_WORLDS)(self._build)
+        self._attached_link = lru_cache(_KEPT_WORLDS)(partial(attached_link, arm))
         self._moved = lru_cache(_KEPT_WORLDS)(self._move)
 
     def of(self, conditions: Conditions, expected: Expected = frozenset()) -> CollisionWorld:
         """The world in which the `expected` pairs are not checked. Raises `KeyError` if a joint is unknown."""
         if not self.other_joints:
             return self.at_zero(conditions, expected)
-        return self._moved(conditions.held, conditions.objects, expected, self._positions(conditions))
+        return self._moved(_contents(conditions), expected, self._positions(conditions))
 
     def at_zero(self, conditions: Conditions, expected: Expected = frozenset()) -> CollisionWorld:
         """The world with every other joint at zero, for questions that do not depend on those joints."""
-        return self._built(conditions.held, conditions.objects, expected)
+        return self._built(_contents(conditions), expected)
 
     def unknown_joints(self, conditions: Conditions) -> list[str]:
         """The other joints for which the conditions give no finite position."""
@@ -90,7 +97,8 @@ class CollisionWorlds:
         world = self.of(after)
         links, obstacles = world.scene.links, world.scene.obstacles
         moved = [obstacles[index] for index, far_m in enumerate(self.shifts_m(before, after)) if far_m > 0]
-        new = {*moved, *obstacles[len(obstacles) - len(after.objects) + len(before.objects) :]}
+        appended = sum(len(things_of(found)) for found in after.objects[len(before.objects) :])
+        new = {*moved, *obstacles[len(obstacles) - appended :]}
         proven = {(link, obstacle) for link in links for obstacle in obstacles if obstacle not in new}
         return self._with_scene(world, Scene(links, obstacles, proven | self._exempt(links, new), ()))
 
@@ -101,23 +109,32 @@ class CollisionWorlds:
     def _place(self, positions: tuple[float, ...]) -> tuple[OtherLink, ...]:
         return self._others.placed(dict(zip(self.other_joints, positions, strict=True)))
 
-    def _move(
-        self, held: Payload | None, objects: tuple[SceneObject, ...], expected: Expected, positions: tuple[float, ...]
-    ) -> CollisionWorld:
-        world, others = self._built(held, objects, expected), self._other_links(positions)
+    def _move(self, contents: _Contents, expected: Expected, positions: tuple[float, ...]) -> CollisionWorld:
+        world, others = self._built(contents, expected), self._other_links(positions)
         return self._with_scene(world, world.scene.with_obstacles((*others, *world.scene.obstacles[len(others) :])))
 
     def _with_scene(self, world: CollisionWorld, scene: Scene) -> CollisionWorld:
         return replace(world, scene=scene, collisions=CollisionRules(self._policy, scene, world.payload))
 
-    def _build(self, held: Payload | None, objects: tuple[SceneObject, ...], expected: Expected) -> CollisionWorld:
+    def _build(self, contents: _Contents, expected: Expected) -> CollisionWorld:
+        held, attached, objects = contents
         arm, cell, last = self._arm, self._cell, len(self._arm.joint_names)
         payload = held.link(arm) if held else None
-        links = [*cell.links, *filter(None, [payload])]
+        attached_links = [self._attached_link(attachment) for attachment in attached]
+        loads = (*attached_links, *filter(None, [payload]))
+        links = [*cell.links, *loads]
         others = self._other_links((0.0,) * len(self.other_joints))
-        obstacles = [*others, *cell.obstacles, *map(Thing.of, objects)]
+        # Obstacles are told apart by identity, and one object may be listed twice.
+        things = [copy.copy(thing) for found in objects for thing in things_of(found)]
+        obstacles = [*others, *cell.obstacles, *things]
         exempt = {(links[link], obstacles[obstacle]) for link, obstacle in expected} | self._exempt(links, obstacles)
         pairs = [Pair(payload, link) for link in cell.links if link.body < last] if payload else []
+        pairs += [
+            Pair(load, link) if link.body < load.body else Pair(link, load)
+            for attachment, load in zip(attached, attached_links, strict=True)
+            for link in cell.links
+            if link.body != load.body and not link.is_among(attachment.touch_links)
+        ]
         scene = Scene(links, obstacles, cell.exempt | exempt, [*cell.link_pairs, *pairs])
         touchable = [zone for zone in cell.obstacles if zone.name in self._policy.workspace.touchable]
         return CollisionWorld(
@@ -125,6 +142,7 @@ class CollisionWorlds:
             Sweeper(arm, lever_arms_m(arm, links)),
             CollisionRules(self._policy, scene, payload),
             payload,
+            loads,
             hand=tuple(link for link in links if link.body == last),
             touchable=tuple(touchable),
             supports=tuple(each for each in obstacles if each in touchable or isinstance(each, Floor | Thing)),
@@ -144,6 +162,10 @@ class CollisionWorlds:
             return link.body == 0 or (link.body == 1 and self._home.stands_in(link, obstacle))
 
         return {(link, obstacle) for link in links for obstacle in obstacles if is_exempt(link, obstacle)}
+
+
+def _contents(conditions: Conditions) -> _Contents:
+    return conditions.held, conditions.attached, conditions.objects
 
 
 def _finite(conditions: Conditions) -> dict[str, float]:

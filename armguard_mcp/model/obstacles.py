@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from armguard_mcp.model.hulls import Point
+from armguard_mcp.model.hulls import Hull, Point
 from armguard_mcp.model.rotations import Array, inverse_pose
 
 
@@ -17,7 +17,8 @@ class Obstacle:
     """A box about its own origin, grown by a flat disc and then by a ball.
 
     That one form is a box, a cylinder (a vertical line and a disc) or a sphere (a point and a ball). `support` and
-    `nearest` work in the obstacle's own frame and leave out the ball, as a `Hull` does.
+    `nearest` work in the obstacle's own frame and leave out the ball, as a `Hull` does. With a `hull`, that
+    is its shape, in the same frame, and the rest only bounds it.
     """
 
     name: str
@@ -25,6 +26,7 @@ class Obstacle:
     half_size_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
     disc_m: float = 0.0
     radius_m: float = 0.0
+    hull: Hull | None = field(default=None, kw_only=True)
     is_exact: ClassVar[bool] = True
 
     @cached_property

@@ -8,9 +8,9 @@ import numpy as np
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Link
 from armguard_mcp.model.hulls import covering_spheres, hull_tree
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.objects import SceneObject, Shape, position_and_xyzw
 from armguard_mcp.model.pieces import box_piece
-from armguard_mcp.model.rotations import Array, inverse_pose, pose_matrix, quaternion_xyzw, rotation_matrix
+from armguard_mcp.model.rotations import Array, inverse_pose, pose_matrix, rotation_matrix
 from armguard_mcp.text import quoted
 
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -18,12 +18,16 @@ _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 @dataclass(frozen=True)
 class Payload:
-    """A box in the TCP's frame. One without a name is the policy's box around a thing of unknown shape."""
+    """A box in the TCP's frame. One without a name is the policy's box around a thing of unknown shape.
+
+    The whole box is checked while it is held. `shapes` are those that it has again once it is set down.
+    """
 
     name: str | None
     position_m: tuple[float, ...]
     xyzw: tuple[float, ...]
     size_m: tuple[float, ...]
+    shapes: tuple[Shape, ...] = ()
 
     @property
     def label(self) -> str:
@@ -38,7 +42,7 @@ class Payload:
     def placed(self, tcp_pose: Array) -> SceneObject:
         """The box in the base frame."""
         pose = tcp_pose @ pose_matrix(self.position_m, self.xyzw)
-        return SceneObject(self.name or "", *_position_and_xyzw(pose), self.size_m)
+        return SceneObject(self.name or "", *position_and_xyzw(pose), self.size_m, self.shapes)
 
 
 def object_label(name: str) -> str:
@@ -49,16 +53,16 @@ def object_label(name: str) -> str:
 def payload_of(thing: SceneObject, tcp_pose: Array) -> Payload:
     """An object as the hand holds it, with the TCP at this pose."""
     pose = inverse_pose(tcp_pose) @ pose_matrix(thing.position_m, thing.xyzw)
-    return Payload(thing.name, *_position_and_xyzw(pose), thing.size_m)
+    return Payload(thing.name, *position_and_xyzw(pose), thing.size_m, thing.shapes)
 
 
-def corners_m(box: SceneObject | Payload) -> Array:
+def corners_m(box: SceneObject | Payload | Shape) -> Array:
     """A box's eight corners as rows, in the frame that it is given in."""
     corners: Array = (_CORNERS * box.size_m) @ rotation_matrix(box.xyzw).T + box.position_m
     return corners
 
 
-def shift_m(before: SceneObject | Payload, after: SceneObject | Payload) -> float:
+def shift_m(before: SceneObject | Payload | Shape, after: SceneObject | Payload | Shape) -> float:
     """How far any point of a box has moved."""
     return 0.0 if before == after else float(np.linalg.norm(corners_m(after) - corners_m(before), axis=1).max())
 
@@ -84,7 +88,3 @@ def distance_m(point_m: Array, thing: SceneObject) -> float:
     """How far a point is from an object. Zero inside it."""
     local_m = (point_m - thing.position_m) @ rotation_matrix(thing.xyzw)
     return float(np.linalg.norm(np.maximum(np.abs(local_m) - np.divide(thing.size_m, 2), 0.0)))
-
-
-def _position_and_xyzw(pose: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    return tuple(pose[:3, 3].tolist()), tuple(quaternion_xyzw(pose).tolist())

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.envelope import Conditions
+from armguard_mcp.model.attachments import attachment_label
+from armguard_mcp.model.objects import Attachment, SceneObject
 from armguard_mcp.model.payload import Payload, object_label, shift_m
 
 OBJECT_SHIFT_M = 0.002
@@ -20,6 +22,15 @@ def load_change(before: Payload | None, now: Payload | None) -> str | None:
     return f"{now.label} is {1000 * moved_m:.0f} mm from its place in the hand" if moved_m > PAYLOAD_SHIFT_M else None
 
 
+def attachment_change(before: Conditions, now: Conditions) -> str | None:
+    """Say how what the scene has attached to the arm differs from what a proof took to be attached."""
+    for these, those in ((now.attached, before.attached), (before.attached, now.attached)):
+        for each in these:
+            if not any(_is_attached_alike(each, other) for other in those):
+                return f"{attachment_label(each)} has come, gone or moved"
+    return None
+
+
 def object_change(before: Sequence[SceneObject], now: Sequence[SceneObject], but: str | None) -> str | None:
     """Say how the objects differ, leaving aside one named `but`. Objects may share a name, so it excuses only one."""
     gone, come = not_among(before, now), not_among(now, before)
@@ -30,7 +41,9 @@ def object_change(before: Sequence[SceneObject], now: Sequence[SceneObject], but
         return None
     first = (gone or come)[0]
     if gone and (moved := next((each for each in come if each.name == first.name), None)):
-        return f"{object_label(first.name)} has moved {1000 * shift_m(first, moved):.0f} mm"
+        moved_m = shift_m(first, moved)
+        how = f"moved {1000 * moved_m:.0f} mm" if moved_m > OBJECT_SHIFT_M else "changed its shape"
+        return f"{object_label(first.name)} has {how}"
     return f"{object_label(first.name)} has come or gone"
 
 
@@ -42,4 +55,12 @@ def not_among(these: Sequence[SceneObject], those: Sequence[SceneObject]) -> lis
 
 def _is_same(one: SceneObject, other: SceneObject) -> bool:
     is_near = one.name == other.name and math.dist(one.position_m, other.position_m) <= OBJECT_SHIFT_M
-    return is_near and shift_m(one, other) <= OBJECT_SHIFT_M
+    if not is_near or len(one.shapes) != len(other.shapes):
+        return False
+    pairs = list(zip(one.shapes, other.shapes, strict=True))
+    is_alike = all((first.kind, first.surface) == (second.kind, second.surface) for first, second in pairs)
+    return is_alike and shift_m(one, other) + max((shift_m(*pair) for pair in pairs), default=0.0) <= OBJECT_SHIFT_M
+
+
+def _is_attached_alike(one: Attachment, other: Attachment) -> bool:
+    return one == other or (one.link == other.link and _is_same(one.thing, other.thing))

@@ -7,7 +7,7 @@ import numpy as np
 from armguard_mcp.envelope import Envelope, Verdict
 from armguard_mcp.envelope.certify import Step
 from armguard_mcp.guard.safety.actions import Move
-from armguard_mcp.guard.safety.changes import load_change
+from armguard_mcp.guard.safety.changes import attachment_change, load_change
 from armguard_mcp.guard.safety.loads import force_in_base_n
 from armguard_mcp.guard.safety.monitors.monitor import Monitor, Progress
 from armguard_mcp.guard.safety.ports import JointSample
@@ -76,7 +76,8 @@ class OnPath(Monitor[Move]):
 
 class LoadHeld(Monitor[Move]):
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
-        change = load_change(self.start.snapshot.around.held, now.around.held)
+        before = self.start.snapshot.around
+        change = load_change(before.held, now.around.held) or attachment_change(before, now.around)
         return StopReason(StopCode.LOAD_CHANGED, f"the load has changed: {change}") if change else None
 
 

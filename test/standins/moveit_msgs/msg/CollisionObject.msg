@@ -7,4 +7,6 @@ shape_msgs/SolidPrimitive[] primitives
 geometry_msgs/Pose[] primitive_poses
 shape_msgs/Mesh[] meshes
 geometry_msgs/Pose[] mesh_poses
+shape_msgs/Plane[] planes
+geometry_msgs/Pose[] plane_poses
 byte operation

@@ -1,5 +1,6 @@
 RobotState start_state
 Constraints[] goal_constraints
+Constraints path_constraints
 string pipeline_id
 string planner_id
 string group_name

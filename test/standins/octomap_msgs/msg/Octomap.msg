@@ -1,0 +1,4 @@
+bool binary
+string id
+float64 resolution
+int8[] data

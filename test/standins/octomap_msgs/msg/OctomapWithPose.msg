@@ -1,0 +1,1 @@
+Octomap octomap
