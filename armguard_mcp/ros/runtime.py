@@ -60,7 +60,8 @@ class RosRuntime:
         self.context = Context()
         self.failed = asyncio.Event()
         self.closers: list[Callable[[], None]] = []
-        """Called as the runtime ends, while its context still works."""
+        self.exits = contextlib.AsyncExitStack()
+        """Unwound as the runtime ends, while its context still works."""
         self._args = list(args)
         self._domain_id = domain_id
         self._nodes: list[Node] = []
@@ -85,7 +86,8 @@ class RosRuntime:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await asyncio.sleep(LINGER_S)
+            async with self.exits:
+                await asyncio.sleep(LINGER_S)
         finally:
             self._close()
 

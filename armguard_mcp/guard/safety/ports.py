@@ -12,9 +12,10 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.supervision import Supervision
 from armguard_mcp.model.gripper import Gripper
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.objects import Attachment, SceneObject
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy.skills import Value
 
@@ -69,10 +70,20 @@ class JointReading:
 
 @dataclass(frozen=True, slots=True)
 class SceneListing:
-    """The objects in the cell, a held one where it is now. `server` changes when, and only when, theirs restarts."""
+    """The cell as its scene's server has it. `server` changes when, and only when, that restarts.
+
+    Attributes:
+        has_octomap: The server also knows occupied space, which is not among the objects.
+    """
 
     objects: tuple[SceneObject, ...]
     server: str
+    attached: tuple[Attachment, ...] = ()
+    has_octomap: bool = False
+
+
+class SceneBusy(RobotError):
+    """The scene's server has not answered yet, but it lives, and no change to its scene is known to wait. Ask again."""
 
 
 @dataclass(frozen=True, slots=True)
