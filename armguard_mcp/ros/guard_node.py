@@ -159,6 +159,8 @@ class GuardNode(LifecycleNode):
 
 def _snap_speed_override(parameters: list[Parameter]) -> list[Parameter]:
     def snapped(parameter: Parameter) -> Parameter:
+        if parameter.name == SPEED_OVERRIDE and type(parameter.value) is int:  # as `ros2 param set` reads "1"
+            return Parameter(SPEED_OVERRIDE, value=float(parameter.value))
         if parameter.name == SPEED_OVERRIDE and isinstance(parameter.value, float):
             for end in (SLOWEST, 1.0):
                 if 0 < end - parameter.value < _SLIDER_ERROR:

@@ -139,12 +139,20 @@ async def test_every_policy_value_is_a_typed_described_read_only_parameter(cell)
         assert descriptor.type != ParameterType.PARAMETER_NOT_SET, descriptor.name  # rqt would hide it
 
 
-async def test_both_ends_of_rqts_slider_are_accepted_and_nothing_beyond_them(cell):
+async def test_both_ends_of_rqts_slider_and_the_integer_1_are_accepted_and_nothing_beyond_them(cell):
     (descriptor,) = (await call(cell, DescribeParameters, "describe_parameters", names=["speed_override"])).descriptors
     (span,) = descriptor.floating_point_range
     steps_per_unit = 100 / (span.to_value - span.from_value)
     slowest, fastest = (round(end * steps_per_unit) / steps_per_unit for end in (span.from_value, span.to_value))
-    for value, expected in ((slowest, 0.01), (0.0, None), (1.01, None), (float("nan"), None), (fastest, 1.0)):
+    integers = (0.5, 0.5), (2, None), (0, None), (True, None), (1, 1.0)
+    for value, expected in (
+        (slowest, 0.01),
+        (0.0, None),
+        (1.01, None),
+        (float("nan"), None),
+        (fastest, 1.0),
+        *integers,
+    ):
         parameters = [Parameter("speed_override", value=value).to_parameter_msg()]
         (result,) = (await call(cell, SetParameters, "set_parameters", parameters=parameters)).results
         assert result.successful == (expected is not None), value
