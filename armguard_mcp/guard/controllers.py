@@ -57,3 +57,17 @@ def classify(policy: Policy, loaded: Sequence[LoadedController]) -> list[Control
         Controller(each.name, each.type, each.state, each.name in commanding, frozenset(next_in_chain(each)))
         for each in loaded
     ]
+
+
+def active_names(controllers: Sequence[Controller]) -> set[str]:
+    return {each.name for each in controllers if each.state == "active"}
+
+
+def commanders(controllers: Sequence[Controller]) -> list[str]:
+    """Name the active controllers that can move the arm."""
+    return [each.name for each in controllers if each.commanding and each.state == "active"]
+
+
+def stopped_broadcasters(policy: Policy, controllers: Sequence[Controller]) -> list[str]:
+    """A reflex is never published. It shows as these, and as the silence of their topics."""
+    return [each.name for each in controllers if each.name in policy.ros2.broadcasters and each.state != "active"]

@@ -27,11 +27,15 @@ async def asked(bench):
         "": ("estop", {}),
         "reset": ("reset_estop", {}),
     }
-    return [
-        kind
-        for kind, (tool, arguments) in calls.items()
-        if isinstance(await bench.call(tool, forms=True, **arguments), Challenge)
-    ]
+    kinds = []
+    for kind, (tool, arguments) in calls.items():
+        if kind == "recovery":
+            bench.sim("reflex")
+        if isinstance(await bench.call(tool, forms=True, **arguments), Challenge):
+            kinds.append(kind)
+        if kind == "recovery":
+            bench.sim("reset")
+    return kinds
 
 
 @pytest.mark.parametrize(

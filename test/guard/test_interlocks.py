@@ -88,7 +88,8 @@ async def test_a_request_whose_sender_is_gone_starts_nothing(bench):
 
 async def test_leaving_the_active_state_stops_the_arm_and_voids_plans_and_approvals(bench):
     stored = await bench.plan(0.1)
-    await bench.call("error_recovery", forms=True)
+    await bench.call("switch_controllers", forms=True, deactivate=["fr3_arm_controller"])
+    assert bench.kernel.approvals.open_prompts()
     call = await under_way(bench)
     await bench.guard.deactivate()
     assert bench.sim("state")["goal_id"] is None and (await call)["status"] == "aborted"

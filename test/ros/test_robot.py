@@ -276,7 +276,7 @@ async def test_thresholds_are_refused_in_move_mode_and_set_when_idle(robot, sim)
     await robot.switch_controllers([], [ARM])
     await robot.set_collision_thresholds(20, 4)
     received = commands(sim, "thresholds")[-1]
-    assert (received["wrench"], received["joint_torques_nm"]) == ([20, 20, 20, 4, 4, 4], [20, 20, 18, 18, 16, 14, 12])
+    assert (received["wrench"], received["joint_torques_nm"]) == ([20, 20, 20, 4, 4, 4], [35, 35, 32, 30, 29, 27, 24])
 
 
 @needs_franka_msgs

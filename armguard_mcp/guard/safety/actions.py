@@ -144,10 +144,16 @@ class RunSkill(Action):
 
 @dataclass(frozen=True, kw_only=True)
 class Reconfigure(Action):
-    """A change to the controllers or the driver. `hands_over_to` names controllers that others can then command."""
+    """A change to the controllers or the driver.
+
+    Attributes:
+        hands_over_to: The controllers that others can then command.
+        needs_human: It undoes a halt that no call asked for, so it asks whatever the policy's approval mode.
+    """
 
     approval_kinds: tuple[ApprovalKind, ...]
     hands_over_to: frozenset[str] = frozenset()
+    needs_human: bool = False
 
     @property
     def kind(self) -> Kind:

@@ -124,12 +124,18 @@ class Activity:
 
 
 class Activities:
-    """`activated` holds the commanding controllers that the guard activated, other than the trajectory controller."""
+    """The slots, and what the guard did to the controllers.
+
+    Attributes:
+        activated: The commanding controllers that the guard activated, other than the trajectory controller.
+        left_active: The controllers that a switch left active, if it left none in command and none has been since.
+    """
 
     def __init__(self, robot: Robot, latch: Latch, watchdog: Watchdog | None) -> None:
         self._robot, self._latch, self._watchdog = robot, latch, watchdog
         self.slots: dict[Slot, Activity] = {}
         self.activated: frozenset[str] = frozenset()
+        self.left_active: frozenset[str] | None = None
 
     def __iter__(self) -> Iterator[Activity]:
         return iter(dict.fromkeys(self.slots.values()))
@@ -162,7 +168,10 @@ class Activities:
 
     def keep_activated(self, listed: Iterable[Controller]) -> None:
         """Forget those that are no longer active."""
-        self.set_activated(self.activated & {each.name for each in listed if each.state == "active"})
+        active = [each for each in listed if each.state == "active"]
+        self.set_activated(self.activated & {each.name for each in active})
+        if any(each.commanding for each in active):
+            self.left_active = None
 
     def arm_goal(self) -> Goal | None:
         """Return the guard's own goal that moves the arm, if it has one."""

@@ -116,6 +116,8 @@ class Approvals:
     def need(self, action: Action, warnings: Sequence[Violation]) -> Need:
         """Return whose "yes" this action would need if it were real."""
         if isinstance(action, Reconfigure):
+            if action.needs_human:
+                return Need.HUMAN
             return Need.APPROVAL if any(map(self._asks_for, action.approval_kinds)) else Need.NOBODY
         if action.kind is Kind.SKILL or (self.every_motion_asks and (action.plan or warnings)):
             return Need.HUMAN

@@ -15,6 +15,7 @@ REST_TIME_S = 0.05
 
 BLANK = "the wrench is blank (exactly zero), as it is near a singularity"
 FROZEN = "the joint states do not change (a frozen driver, or mock hardware)"
+_WHY_SILENT = "the driver has stopped, or the robot is in a reflex"
 
 S = TypeVar("S", WrenchSample, TorqueSample)
 
@@ -97,10 +98,9 @@ class Sensors:
         """Return the joint states, which may be no older than this, nor than the policy allows for a query."""
         sample, max_age_s = self._robot.joints(), min(max_age_s, self._ros2.joint_state_max_age_s)
         if sample is None:
-            return Feed(None, "no joint states have been received")
+            return Feed(None, f"no joint states have been received: {_WHY_SILENT}")
         if (age_s := self._robot.now_s() - sample.received_s) > max_age_s:
-            why = "the driver has stopped, or the robot is in a reflex"
-            return Feed(sample, f"the joint states are stale ({age_s:.2f} s old, limit {max_age_s:g} s): {why}")
+            return Feed(sample, f"the joint states are stale ({age_s:.2f} s old, limit {max_age_s:g} s): {_WHY_SILENT}")
         # A measured speed or effort has noise. Exact zeros come from a driver that measures neither.
         is_noisy = any(sample.velocities_radps + sample.efforts_nm) and not self._ros2.joint_states_may_repeat
         return Feed(sample, FROZEN if is_noisy and self.repeats(sample) else None)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Self
 
 from armguard_mcp import __version__
@@ -13,6 +13,7 @@ from armguard_mcp.contract.wire import Caller, Catalogue, Failure, Job, Reply, R
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.errors import ArmguardError, InvalidRequest, RobotError
 from armguard_mcp.guard.calls import Call
+from armguard_mcp.guard.controllers import active_names, stopped_broadcasters
 from armguard_mcp.guard.recent import Recent
 from armguard_mcp.guard.safety.actions import Kind
 from armguard_mcp.guard.safety.protection import protection
@@ -80,7 +81,7 @@ class Guard:
     async def configure(self) -> None:
         """Wait for the robot, and check the policy against it."""
         context, kernel, policy = self.context, self.kernel, self.kernel.policy
-        await self._wait_for("the robot", kernel.robot.missing)
+        await self._wait_for("the robot", self._missing_of_the_robot)
         urdf = load_urdf(policy.robot.urdf) if policy.robot.urdf else parse_urdf(kernel.robot.description() or "")
         arm = check_against_robot(policy, urdf)
         envelope = await asyncio.to_thread(Envelope, policy, arm)
@@ -96,8 +97,7 @@ class Guard:
     async def activate(self) -> None:
         """Wait for the watchdog, and go into service."""
         self.kernel.mode.configured()
-        if watchdog := self.kernel.observer.watchdog:
-            await self._wait_for("the watchdog", lambda: [*filter(None, [watchdog.watchdog_problem()])])
+        await self._wait_for("the watchdog", self._missing_of_the_watchdog)
         self._enter("active")
 
     async def deactivate(self, why: str = "the guard was deactivated") -> None:
@@ -211,10 +211,28 @@ class Guard:
             why = "the guard's own checks failed; its log has the details"
             self.kernel.stops.trip(StopReason(StopCode.GUARD_FAILED, why))
 
-    async def _wait_for(self, what: str, missing: Callable[[], list[str]]) -> None:
+    async def _missing_of_the_robot(self) -> list[str]:
+        """A reflex silences every sensor. The guard starts without them then, or recovery would be out of reach."""
+        robot, policy = self.kernel.robot, self.kernel.policy
+        if robot.missing() and not robot.missing(sensors=False) and not robot.unsupported("recovery"):
+            with contextlib.suppress(RobotError):
+                controllers = await robot.list_controllers()
+                # A driver that is still starting has not loaded them all yet.
+                is_loaded = any(each.name == robot.arm_controller and each.state == "inactive" for each in controllers)
+                is_silenced = active_names(controllers).isdisjoint(policy.ros2.broadcasters)
+                if is_loaded and is_silenced and stopped_broadcasters(policy, controllers):
+                    logger.warning("the robot is most likely in a reflex. Nothing moves until error_recovery is called")
+                    return []
+        return robot.missing()
+
+    async def _missing_of_the_watchdog(self) -> list[str]:
+        watchdog = self.kernel.observer.watchdog
+        return [problem] if watchdog and (problem := watchdog.watchdog_problem()) else []
+
+    async def _wait_for(self, what: str, missing: Callable[[], Awaitable[list[str]]]) -> None:
         timeout_s = self.kernel.policy.ros2.startup_timeout_s
         deadline_s = time.monotonic() + timeout_s
-        while absent := missing():
+        while absent := await missing():
             if time.monotonic() > deadline_s:
                 lines = "".join(f"\n  - {one_line(line)}" for line in absent)
                 raise RobotError(f"{what} is not there after {timeout_s:g} s:{lines}")

@@ -1,17 +1,22 @@
 """Controllers, collision thresholds and recovery. Each holds the arm's slot, so none runs during a motion."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from armguard_mcp.contract import requests
 from armguard_mcp.contract.results import Action, ControllerInfo, Controllers
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
 from armguard_mcp.guard.calls import Call
+from armguard_mcp.guard.controllers import active_names, commanders, stopped_broadcasters
 from armguard_mcp.guard.safety.actions import Reconfigure
 from armguard_mcp.guard.safety.activities import Activity
 from armguard_mcp.guard.safety.ports import Controller
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools import prompts
 from armguard_mcp.text import quoted, suggestion
+
+_POLL_S = 0.01
+_IF_PASSIVE = "If one cannot move the arm, the policy can say so in controllers.passive"
 
 
 async def list_controllers(context: Context, _call: Call, _request: requests.NoArguments) -> Controllers:
@@ -31,24 +36,30 @@ async def switch_controllers(context: Context, call: Call, request: requests.Swi
         commanding = frozenset(c.name for c in before if c.commanding and c.name in activate)
         # Franka's driver runs error recovery by itself when a commanding controller starts in a reflex.
         may_clear_reflex = bool(commanding) and _may_be_in_reflex(context, before)
+        was_halted = _halted_by_others(context, before)
         action = Reconfigure(
             approval_kinds=("switch_controllers", "error_recovery") if may_clear_reflex else ("switch_controllers",),
-            hands_over_to=commanding - {kernel.robot.arm_controller},
+            hands_over_to=commanding - _chain(before, kernel.robot.arm_controller),
+            needs_human=was_halted and bool(commanding),
         )
-        text = prompts.switch(context.policy, activate, deactivate, may_clear_reflex=may_clear_reflex)
+        text = prompts.switch(
+            context.policy, activate, deactivate, may_clear_reflex=may_clear_reflex, ends_a_halt=action.needs_human
+        )
         if (permit := await kernel.gate.admit(activity, action, lambda *_: text)) is None:
             return _listing(context, before)
         kernel.supervisor.watch_reconfiguration(permit)
         try:
             await kernel.robot.switch_controllers(activate, deactivate)
+            if not was_halted:
+                kernel.activities.left_active = frozenset(active_names(before) - set(deactivate) | set(activate))
         finally:
             after = await kernel.robot.list_controllers()
             kernel.activities.keep_activated(after)
         if activity.reasons and (names := action.hands_over_to):
-            await kernel.robot.switch_controllers([], sorted(names & _active(after)))
+            await kernel.robot.switch_controllers([], sorted(names & active_names(after)))
             kernel.activities.set_activated(kernel.activities.activated - names)
             raise ArmguardError(f"interrupted: {activity.cause}. {', '.join(names)} was deactivated again")
-        if wrong := (set(activate) - _active(after)) | (set(deactivate) & _active(after)):
+        if wrong := (set(activate) - active_names(after)) | (set(deactivate) & active_names(after)):
             raise RobotError(f"the switch was accepted, but {', '.join(sorted(wrong))} did not change state")
         return _listing(context, after)
 
@@ -57,41 +68,59 @@ async def set_collision_thresholds(context: Context, call: Call, request: reques
     kernel, force, robot = context.kernel, context.policy.force, context.kernel.robot
     with kernel.activities.claim("arm", call, call.tool) as activity:
         kernel.mode.require_ready()
-        if request.force_n > force.max_contact_force_n or request.torque_nm > force.max_contact_torque_nm:
+        cap_n, cap_nm = force.reflex_caps
+        if request.force_n > cap_n or request.torque_nm > cap_nm:
             raise Refused(
-                f"{request.force_n:g} N and {request.torque_nm:g} N·m exceed the policy's contact limits. "
-                f"Use at most {force.max_contact_force_n:g} N and {force.max_contact_torque_nm:g} N·m"
+                f"{request.force_n:g} N and {request.torque_nm:g} N·m exceed the policy's caps "
+                f"(force.max_reflex_force_n, force.max_reflex_torque_nm). Use at most {cap_n:g} N and {cap_nm:g} N·m"
             )
         if why := robot.unsupported("thresholds"):
             raise RobotError(why)
         controllers = await robot.list_controllers()
         if _may_be_in_reflex(context, controllers):
             raise Refused("the robot may be in a reflex, which this could clear. Call error_recovery first")
-        paused = [c.name for c in controllers if c.commanding and c.state == "active"]
-        if foreign := set(paused) - {robot.arm_controller, *context.policy.controllers.allowlist}:
-            raise Refused(f"{', '.join(sorted(foreign))} commands the arm and is not the guard's to deactivate")
+        paused = commanders(controllers)
+        if foreign := set(paused) - {*_chain(controllers, robot.arm_controller), *context.policy.controllers.allowlist}:
+            names = ", ".join(sorted(foreign))
+            raise Refused(f"{names} commands the arm and is not the guard's to deactivate. {_IF_PASSIVE}")
         text = prompts.thresholds(context.policy, request.force_n, request.torque_nm, paused)
         action = Reconfigure(approval_kinds=("set_collision_thresholds",))
         if (permit := await kernel.gate.admit(activity, action, lambda *_: text)) is None:
             return Action(ok=True, message="dry run: the thresholds passed every check, and were not sent")
         kernel.supervisor.watch_reconfiguration(permit)
         await _set_thresholds(context, activity, request, paused)
-        return Action(ok=True, message=f"thresholds set to {request.force_n:g} N and {request.torque_nm:g} N·m")
+        done = f"thresholds set to {request.force_n:g} N and {request.torque_nm:g} N·m"
+        note = prompts.reflex_comes_first(context.policy, request.force_n, request.torque_nm)
+        return Action(ok=True, message=f"{done}. {note}" if note else done)
 
 
 async def error_recovery(context: Context, call: Call, _request: requests.NoArguments) -> Action:
-    kernel, text = context.kernel, prompts.recovery(context.policy)
+    kernel, robot = context.kernel, context.kernel.robot
     with kernel.activities.claim("arm", call, call.tool) as activity:
         kernel.mode.require_ready()
-        if why := kernel.robot.unsupported("recovery"):
+        if why := robot.unsupported("recovery"):
             raise RobotError(why)
-        action = Reconfigure(approval_kinds=("error_recovery",))
+        controllers = await robot.list_controllers()
+        if not _may_be_in_reflex(context, controllers):
+            call.outcome = "noop"
+            return Action(ok=True, message=_nothing_to_recover(context, controllers))
+        # A reflex deactivates whatever commands the arm. While something does, the request can hang the driver.
+        in_command = ", ".join(commanders(controllers))
+        if in_command and not stopped_broadcasters(context.policy, controllers):
+            raise RobotError(
+                f"the joint states are lost, but {in_command} is active, so this is no reflex and nothing was sent. "
+                "Check the driver"
+            )
+        action, text = Reconfigure(approval_kinds=("error_recovery",)), prompts.recovery(context.policy, in_command)
         if (permit := await kernel.gate.admit(activity, action, lambda *_: text)) is None:
             return Action(ok=True, message="dry run: recovery passed every check, and was not sent")
         kernel.supervisor.watch_reconfiguration(permit)
+        if in_command:
+            await _restart_broadcasters(context, controllers)
+            return Action(ok=True, message=f"the broadcasters are active again. {in_command} was active throughout")
         steps: dict[str, Callable[[], Awaitable[None]]] = {
-            "clearing the reflex": kernel.robot.clear_reflex,
-            "activating the hardware": kernel.robot.activate_hardware,
+            "clearing the reflex": robot.clear_reflex,
+            "activating the hardware": robot.activate_hardware,
             "activating the controllers": lambda: _restart_controllers(context),
         }
         for number, (name, step) in enumerate(steps.items(), 1):
@@ -119,18 +148,43 @@ def _changes(request: requests.SwitchControllers, controllers: list[Controller])
     """Leave out what is already so, since a strict switch fails on it."""
     if unknown := {*request.activate, *request.deactivate} - {c.name for c in controllers}:
         raise RobotError(f"{', '.join(sorted(unknown))} is not loaded in the controller manager")
-    active = _active(controllers)
+    active = active_names(controllers)
     activate, deactivate = set(request.activate) - active, set(request.deactivate) & active
     commanding = {c.name for c in controllers if c.commanding} & ((active | activate) - deactivate)
-    if len(commanding) > 1 and commanding & activate:
-        raise RobotError(f"conflicting controllers: {', '.join(sorted(commanding))}. Deactivate all but one of them")
+    # A chain is one commander, known by its first controller.
+    heads = commanding.difference(*(c.drives for c in controllers if c.name in commanding))
+    if len(heads) > 1 and commanding & activate:
+        names = ", ".join(sorted(heads))
+        raise RobotError(f"conflicting controllers: {names}. Deactivate all but one of them. {_IF_PASSIVE}")
     return sorted(activate), sorted(deactivate)
 
 
+def _chain(controllers: list[Controller], head: str) -> set[str]:
+    """Name a controller and those through which it commands."""
+    names = {head}
+    while more := {name for c in controllers if c.name in names for name in c.drives} - names:
+        names |= more
+    return names
+
+
+def _halted_by_others(context: Context, controllers: list[Controller]) -> bool:
+    """Whether nothing commands the arm, for another reason than a call of `switch_controllers`.
+
+    A UR's driver stops the controllers when the robot's program stops, and an operator does for hand guiding.
+    """
+    left_active = context.kernel.activities.left_active
+    return not commanders(controllers) and (left_active is None or not left_active <= active_names(controllers))
+
+
 def _may_be_in_reflex(context: Context, controllers: list[Controller]) -> bool:
-    """A reflex is never published. It shows as silence, with the broadcasters deactivated."""
-    stopped = [c for c in controllers if c.name in context.policy.ros2.broadcasters and c.state != "active"]
-    return bool(stopped or context.kernel.observer.sensors.joints().problem)
+    return bool(stopped_broadcasters(context.policy, controllers) or context.kernel.observer.sensors.joints().problem)
+
+
+def _nothing_to_recover(context: Context, controllers: list[Controller]) -> str:
+    text = f"{'dry run: ' if context.policy.dry_run else ''}the robot is not in a reflex, so nothing was sent"
+    if (name := context.kernel.robot.arm_controller) in active_names(controllers):
+        return text
+    return f"{text}. {name} is not active: activate it with switch_controllers"
 
 
 async def _set_thresholds(
@@ -158,18 +212,35 @@ async def _set_thresholds(
 
 
 async def _restart_controllers(context: Context) -> None:
-    controllers = await context.kernel.robot.list_controllers()
-    wanted = set(context.policy.ros2.broadcasters)
-    if not any(c.commanding and c.state == "active" for c in controllers):
-        wanted.add(context.kernel.robot.arm_controller)
-    if inactive := [c.name for c in controllers if c.name in wanted and c.state != "active"]:
+    robot = context.kernel.robot
+    controllers = await robot.list_controllers()
+    wanted = set(stopped_broadcasters(context.policy, controllers))
+    if not commanders(controllers):
+        wanted |= _chain(controllers, robot.arm_controller)
+    if wanted:
         context.kernel.mode.require_ready()
-        await context.kernel.robot.switch_controllers(inactive, [])
-    context.kernel.activities.keep_activated(controllers)
+        await robot.switch_controllers(sorted(wanted), [])
+    context.kernel.activities.keep_activated(await robot.list_controllers())
+    await _await_joint_states(context)
 
 
-def _active(controllers: list[Controller]) -> set[str]:
-    return {controller.name for controller in controllers if controller.state == "active"}
+async def _restart_broadcasters(context: Context, controllers: list[Controller]) -> None:
+    try:
+        await context.kernel.robot.switch_controllers(stopped_broadcasters(context.policy, controllers), [])
+    except RobotError as error:
+        in_command = ", ".join(commanders(controllers))
+        raise RobotError(f"{error.why}. No reflex was cleared, since {in_command} is active. {_IF_PASSIVE}") from None
+    await _await_joint_states(context)
+
+
+async def _await_joint_states(context: Context) -> None:
+    """Recovery is done once the robot is heard again."""
+    now_s = context.kernel.robot.now_s
+    deadline_s = now_s() + context.policy.ros2.service_timeout_s
+    while problem := context.kernel.observer.sensors.joints().problem:
+        if now_s() > deadline_s:
+            raise RobotError(f"the controllers are active, but {problem}")
+        await asyncio.sleep(_POLL_S)
 
 
 def _listing(context: Context, controllers: list[Controller]) -> Controllers:

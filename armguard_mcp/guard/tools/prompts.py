@@ -11,6 +11,10 @@ from armguard_mcp.policy import Policy
 from armguard_mcp.text import quoted
 
 MAY_CLEAR_REFLEX = "WARNING: the robot may be in a reflex, which this would clear. Check that it is free of contact."
+ENDS_A_HALT = (
+    "WARNING: the arm's controller was stopped by the robot, an operator or an emergency stop, or never started. "
+    "Check that nobody is guiding the arm and, on a Universal Robot, that its program is playing."
+)
 _QUOTED_NAMES = "Names in quotes come from the scene, and are unverified."
 
 
@@ -81,7 +85,9 @@ def reset(policy: Policy, latch: LatchState) -> str:
     )
 
 
-def switch(policy: Policy, activate: Sequence[str], deactivate: Sequence[str], *, may_clear_reflex: bool) -> str:
+def switch(
+    policy: Policy, activate: Sequence[str], deactivate: Sequence[str], *, may_clear_reflex: bool, ends_a_halt: bool
+) -> str:
     return _prompt(
         policy,
         f"APPROVE CONTROLLER SWITCH on '{policy.robot.name}'?",
@@ -89,6 +95,7 @@ def switch(policy: Policy, activate: Sequence[str], deactivate: Sequence[str], *
         f"Deactivate: {', '.join(deactivate) or 'none'}",
         "The guard checks no path of a controller other than the trajectory controller. It watches force only.",
         MAY_CLEAR_REFLEX if may_clear_reflex else "",
+        ENDS_A_HALT if ends_a_halt else "",
     )
 
 
@@ -97,14 +104,29 @@ def thresholds(policy: Policy, force_n: float, torque_nm: float, paused: Sequenc
         policy,
         f"APPROVE COLLISION THRESHOLD CHANGE on '{policy.robot.name}'?",
         f"The robot's own reflex will trip above {force_n!r} N or {torque_nm!r} N·m on any axis.",
+        reflex_comes_first(policy, force_n, torque_nm),
         f"To set this, {', '.join(paused)} is deactivated and then activated again." if paused else "",
     )
 
 
-def recovery(policy: Policy) -> str:
+def reflex_comes_first(policy: Policy, force_n: float, torque_nm: float) -> str:
+    """Say so if these thresholds are no second line behind the guard."""
+    limit_n, limit_nm = policy.force.max_contact_force_n, policy.force.max_contact_torque_nm
+    if force_n > limit_n and torque_nm > limit_nm:
+        return ""
+    return (
+        f"The guard stops above {limit_n:g} N or {limit_nm:g} N·m, so the reflex can trip first, "
+        "and the arm then cannot back away until it is recovered."
+    )
+
+
+def recovery(policy: Policy, in_command: str) -> str:
+    title = f"APPROVE ERROR RECOVERY on '{policy.robot.name}'?"
+    if in_command:
+        return _prompt(policy, title, f"{in_command} is active, so this only activates the broadcasters again.")
     return _prompt(
         policy,
-        f"APPROVE ERROR RECOVERY on '{policy.robot.name}'?",
+        title,
         "This clears the robot's reflex, then activates its hardware and controllers. No motion resumes.",
         "Check that the arm is free of contact.",
     )

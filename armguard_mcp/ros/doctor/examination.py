@@ -11,6 +11,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from armguard_mcp.errors import RobotError
+from armguard_mcp.guard.controllers import classify
 from armguard_mcp.model.urdf import ModelError
 from armguard_mcp.policy import Policy
 from armguard_mcp.ros.beats import REPORT_TOPIC, OtherGuards, Report, hear
@@ -166,7 +167,7 @@ class _Examination:
 
     async def _check_controllers(self) -> list[Finding]:
         try:
-            controllers = await self._manager.controllers()
+            controllers = classify(self._policy, await self._manager.loaded())
         except RobotError as error:
             fix = "Restart the driver, and check that both sides have the same controller_manager_msgs."
             return [Finding("failure", "controllers", error.why, fix)]

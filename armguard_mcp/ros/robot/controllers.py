@@ -1,7 +1,6 @@
 """ros2_control's controller manager."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from controller_manager_msgs.srv import ListControllers, SetHardwareComponentState, SwitchController
 from lifecycle_msgs.msg import State
@@ -9,7 +8,6 @@ from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.controllers import LoadedController
-from armguard_mcp.guard.safety.ports import Controller
 from armguard_mcp.policy import Ros2
 from armguard_mcp.ros.messages import duration
 from armguard_mcp.ros.names import resolve
@@ -28,10 +26,6 @@ class ControllerManager:
 
     def ready(self) -> bool:
         return bool(self._list.service_is_ready() and self._switch.service_is_ready())
-
-    async def controllers(self) -> list[Controller]:
-        reply = await self._runtime.call(self._list, ListControllers.Request(), self._ros2.service_timeout_s)
-        return [Controller(each.name, each.type, each.state, _commanding(each)) for each in reply.controller]
 
     async def loaded(self) -> list[LoadedController]:
         reply = await self._runtime.call(self._list, ListControllers.Request(), self._ros2.service_timeout_s)
@@ -72,10 +66,3 @@ class ControllerManager:
         if not reply.ok or reply.state.id != State.PRIMARY_STATE_ACTIVE:
             state = one_line(reply.state.label) or "unknown"
             raise RobotError(f"{self.name} could not activate the hardware {component}, whose state is {state}")
-
-
-def _commanding(controller: Any) -> bool:
-    if controller.state in ("active", "inactive"):
-        return bool(controller.required_command_interfaces or controller.claimed_interfaces)
-    # Interfaces are listed only once a controller is configured.
-    return "broadcaster" not in controller.type.lower()
