@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from armguard_mcp.envelope.cell import FLOOR
-from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.payload import object_label
 from armguard_mcp.model.rotations import Array, Vector, pose_matrix
 from armguard_mcp.model.urdf import parse_urdf
 from armguard_mcp.picture import Figure, Solid
 from armguard_mcp.picture.solids import moved
 from armguard_mcp.policy import Policy
+from armguard_mcp.policy.robot_model import arm_of
 
 Message = dict[str, Any]
 
@@ -30,7 +30,7 @@ class Scenery:
         self.cell_id: str = cell["cell_id"]
         self._policy = policy = Policy.model_validate(cell["policy"])
         urdf = parse_urdf(cell["urdf"], Path(cell["urdf_folder"]) if cell["urdf_folder"] else None)
-        self._arm = Arm(urdf, policy.robot.joint_names, policy.robot.base_frame, policy.robot.ee_frame)
+        self._arm = arm_of(policy, urdf)
         self._figure = Figure(self._arm)
         self._zones = [Solid.of_zone(zone) for zone in policy.workspace.keep_out]
 

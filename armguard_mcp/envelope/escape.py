@@ -54,7 +54,7 @@ def check_escape(
     retreats = [
         _Retreat(finding.pair, sweep, openings_m, margin_m, budget)
         for finding in findings
-        for openings_m in (_slices(opening_m) if finding.pair.link.slide is not None else [opening_m])
+        for openings_m in (_slices(opening_m) if finding.pair.link.is_finger else [opening_m])
     ]
     for retreat in retreats:
         together = [other for other in retreats if other.pair.other is retreat.pair.other and other.starts_in_contact]

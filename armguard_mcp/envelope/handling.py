@@ -34,7 +34,7 @@ def is_expected(pair: Pair, world: CollisionWorld, sweep: Sweep, opening_m: Open
     link, other = pair.link, pair.other
     if link is world.payload and isinstance(other, Obstacle) and other in world.supports:
         return _meets_vertically(pair, other, world, sweep, opening_m, budget)
-    if link.slide is not None and isinstance(other, Thing):
+    if link.is_finger and isinstance(other, Thing):
         ends = sweep.poses[-1, [0, -1]] @ sweep.arm.tcp_offset
         straddles = any(max(map(abs, span_m(sweep.arm, pose, other.source))) <= opening_m[0] / 2 for pose in ends)
         return straddles and not comes_within(pair, sweep.poses, opening_m, MOTION_PAD_M, budget)
@@ -49,7 +49,7 @@ def finger_violations(
     for thing in (each for each in world.scene.obstacles if isinstance(each, Thing)):
         if max(map(abs, span_m(posture.arm, tcp_pose, thing.source))) <= opening_m / 2 + _OFF_CENTRE_M:
             continue
-        for pair in (Pair(link, thing) for link in world.hand if link.slide is not None):
+        for pair in (Pair(link, thing) for link in world.hand if link.is_finger):
             now, then = (
                 comes_within(pair, posture.poses, openings_m, POSTURE_PAD_M, budget)
                 for openings_m in ((opening_m, opening_m), swept_m)
@@ -63,7 +63,9 @@ def finger_violations(
 def drop_violations(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: float) -> list[Violation]:
     """DROP, if letting go here is too far above what lies below. `ground_m` counts where nothing does."""
     # Of a thing of unknown shape, only the part between the fingers is sure to be there.
-    points_m = tcp_pose[None, :3, 3] if held.name is None else corners_m(held.placed(tcp_pose))
+    gripper = world.sweeper.arm.gripper
+    pads_m = tcp_pose[:3, 3] + (tcp_pose[:3, :3] @ gripper.middle_m if gripper else 0.0)
+    points_m = pads_m[None] if held.name is None else corners_m(held.placed(tcp_pose))
     lowest_m = np.array([*points_m.mean(axis=0)[:2], points_m[:, 2].min()])
     tops_m = [top_m(support) for support in world.supports if lies_under(support, lowest_m, _SUNK_AT_REST_M)]
     height_m = float(lowest_m[2] - max(tops_m, default=ground_m))

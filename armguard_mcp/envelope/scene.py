@@ -108,7 +108,7 @@ class Scene:
         self._centres = _CarriedPoints([(link.body, sphere[:3]) for link in links for sphere in link.spheres])
 
         # The outer links are the ones that run into things. A finger's place is not known ahead.
-        probed = [i for i, link in enumerate(links) if link.body >= links[-1].body // 2 and link.slide is None]
+        probed = [i for i, link in enumerate(links) if link.body >= links[-1].body // 2 and not link.is_finger]
         corners = [(links[i].body, links[i].hull.support(direction)) for i in probed for direction in _PROBE_DIRECTIONS]
         self._probes = _CarriedPoints(corners)
         self._probe_exemptions_m = self._exemptions_m[:, :, probed].repeat(len(_PROBE_DIRECTIONS), axis=2)

@@ -87,7 +87,7 @@ class Sweeper:
     """Places the knots for one arm. It raises `OutOfBudget` for a motion that would need too many."""
 
     def __init__(self, arm: Arm, lever_arms_m: Array) -> None:
-        self._arm = arm
+        self.arm = arm
         self._levers_m = np.maximum.accumulate(np.maximum(lever_arms_m, _SHORTEST_LEVER_M)[::-1])[::-1].copy()
         self._pair_levers_m = np.minimum.outer(self._levers_m, self._levers_m)
 
@@ -109,7 +109,7 @@ class Sweeper:
         at_points = np.concatenate(([0], counts.cumsum()))
         times_s = np.interp(np.arange(at_points[-1] + 1), at_points, spline.trajectory.times_s)
         errors_mps = (third * (spline.spans_s / wanted) ** 2 / 8).repeat(counts)
-        return TimedSweep(self._arm, spline.trajectory, times_s, errors_mps)
+        return TimedSweep(self.arm, spline.trajectory, times_s, errors_mps)
 
     def between(self, start_rad: Array, end_rad: Array) -> Sweep:
         """The sweep of a straight line in joint space, timed from 0 to 1."""
@@ -118,4 +118,4 @@ class Sweeper:
         if not wanted < _MOST_KNOTS:
             raise OutOfBudget
         shares = np.arange(int(wanted) + 2) / (int(wanted) + 1)
-        return Sweep(self._arm, shares, start_rad + shares[:, None] * (end_rad - start_rad))
+        return Sweep(self.arm, shares, start_rad + shares[:, None] * (end_rad - start_rad))

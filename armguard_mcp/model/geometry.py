@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.finger_motion import FingerMotion
 from armguard_mcp.model.hulls import Hull, covering_spheres, hull_tree
 from armguard_mcp.model.pieces import Piece, pieces_of
 from armguard_mcp.model.rotations import Array
@@ -28,20 +29,32 @@ class Link:
     Attributes:
         hull: The link, with the fingers closed.
         spheres: Rows of x, y, z and radius that hold the link at any opening.
-        slide: For a finger, how far it moves for each metre of opening.
+        motion: For a finger, how it moves as the gripper opens.
     """
 
     name: str
     body: int
     hull: Hull
     spheres: Array
-    slide: Array | None = None
+    motion: FingerMotion | None = None
+
+    @property
+    def is_finger(self) -> bool:
+        """Whether its place follows the gripper's opening."""
+        return self.motion is not None
+
+    @property
+    def slide(self) -> Array | None:
+        """For a finger, how far it moves for each metre of opening."""
+        return self.pose_at(0.01)[:3, 3] / 0.01 if self.motion else None
+
+    def pose_at(self, opening_m: float) -> Array:
+        """The 4x4 motion that takes `hull` to where the link is at an opening."""
+        return self.motion.pose_at(opening_m) if self.motion else np.eye(4)
 
     def hull_over(self, opening_m: Opening) -> Hull:
         """Everything that the link covers over a range of finger openings."""
-        if self.slide is None:
-            return self.hull
-        return self.hull.swept(self.slide * opening_m[0], self.slide * opening_m[1])
+        return self.motion.hull_over(*opening_m) if self.motion else self.hull
 
     def is_among(self, names: Collection[str]) -> bool:
         """Whether a policy's list of links names this one."""
@@ -58,12 +71,13 @@ def load_links(arm: Arm, parked: Mapping[str, float] | None = None) -> tuple[lis
     pieces = load_pieces(urdf, [name for name in urdf.links if not moves_apart(arm, name)])
     if not any(arm.mount(name).body for name in pieces):
         raise ModelError(f"URDF {urdf.name!r} has no <collision> geometry on a moving link, so nothing can be checked")
-    fingers = arm.finger_joints if _fingers_part(arm, pieces) else ()
+    is_parked = arm.gripper and arm.gripper.is_hinged and arm.gripper.joint in (parked or {})
+    fingers = () if is_parked else arm.finger_joints
     links, loose = [], []
     for name, own in pieces.items():
         joints = [joint for joint in urdf.chain_to(name) if joint.kind != "fixed" and joint.name not in arm.joint_names]
         if all(joint in fingers for joint in joints):
-            links.append(_tracked_link(arm, name, own, slides=bool(joints)))
+            links.append(_tracked_link(arm, name, own, is_finger=bool(joints)))
         else:
             links.append(_loose_link(arm, name, own, joints, parked or {}))
             loose += [name] if any(urdf.drive(joint).leader.name not in (parked or {}) for joint in joints) else []
@@ -139,29 +153,14 @@ def _load_pieces(urdf: Urdf, name: str) -> list[Piece]:
     return pieces
 
 
-def _fingers_part(arm: Arm, pieces: dict[str, list[Piece]]) -> bool:
-    """Whether the fingers move apart as their joints advance. On some grippers they close, so no opening is known."""
-    closed = arm.finger_positions(0.0)
-    centres = []
-    for joint in arm.finger_joints:
-        moved = [name for name in pieces if joint in arm.urdf.chain_to(name)]
-        placed = [piece.moved(arm.mount(name, closed).offset) for name in moved for piece in pieces[name]]
-        centres += [_corners(placed).mean(axis=0)] if placed else []
-    if len(centres) < 2:
-        return False
-    first = arm.finger_joints[0]
-    return bool((centres[0] - centres[1]) @ arm.mount(first.child).offset[:3, :3] @ first.axis >= 0)
-
-
-def _tracked_link(arm: Arm, name: str, pieces: list[Piece], *, slides: bool) -> Link:
+def _tracked_link(arm: Arm, name: str, pieces: list[Piece], *, is_finger: bool) -> Link:
     body, offset = arm.mount(name, arm.finger_positions(0.0))
     placed = [piece.moved(offset) for piece in pieces]
-    spheres = covering_spheres(placed)
-    if not slides or not arm.max_opening_m:
-        return Link(name, body, hull_tree(placed), spheres)
-    stroke = arm.mount(name, arm.finger_positions(arm.max_opening_m)).offset[:3, 3] - offset[:3, 3]
-    spheres += np.append(stroke, np.linalg.norm(stroke)) / 2
-    return Link(name, body, hull_tree(placed), spheres, stroke / arm.max_opening_m)
+    hull, spheres = hull_tree(placed), covering_spheres(placed)
+    if not is_finger:
+        return Link(name, body, hull, spheres)
+    motion = FingerMotion(arm, name, hull)
+    return Link(name, body, hull, motion.spheres_over_the_stroke(spheres), motion)
 
 
 def _loose_link(arm: Arm, name: str, pieces: list[Piece], joints: list[Joint], parked: Mapping[str, float]) -> Link:

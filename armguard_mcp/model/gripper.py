@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,11 @@ class Gripper:
         slopes = np.abs(np.diff(self.widths_m) / np.diff(self.positions))
         return float(slopes.min()), float(slopes.max())
 
+    @cached_property
+    def middle_m(self) -> Array:
+        """`centre_m` at half the stroke, for when the width does not matter."""
+        return self.centre_m((self.shut_m + self.widest_m) / 2)
+
     def position_at(self, width_m: float) -> float:
         """The driven joint's position that comes nearest to a width."""
         return float(np.interp(width_m, self.widths_m, self.positions))
@@ -100,5 +106,5 @@ class Gripper:
             return np.zeros(3)
         position = self.position_at(width_m)
         end_m = np.array([np.interp(position, tips.positions, part) for part in tips.ends_m.T])
-        centre_m: Array = (end_m - _PAD_M * tips.along).round(6)
+        centre_m: Array = (end_m - _PAD_M * tips.along).round(4) + 0.0
         return centre_m

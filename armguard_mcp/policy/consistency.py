@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from armguard_mcp.contract.tools import TOOLS
+from armguard_mcp.policy.attachments import ATTACHMENT_FORMS
 from armguard_mcp.policy.document import Fault, Place
 from armguard_mcp.policy.layout import ZONES, key_at, value_at
 from armguard_mcp.policy.zones import ZONE_FORMS
 from armguard_mcp.text import quoted, suggestion
 
 _GEOMETRY_KEYS = tuple(dict.fromkeys(name for form in ZONE_FORMS for name in form))
+_ATTACHMENT_KEYS = tuple(dict.fromkeys(name for form in ATTACHMENT_FORMS for name in form))
 _UNIT_TOLERANCE = 0.01
 _TOOL_NAME = re.compile(r"(?=.{1,48}$)[a-z](_?[a-z0-9])*")  # it names a ROS service too
 _SKILL_CAPS = {
@@ -53,7 +55,7 @@ class _Values:
 def consistency_faults(data: dict[str, Any], refused: Iterable[Place]) -> list[Fault]:
     """Return the faults between keys, passing over the values at the `refused` places."""
     values = _Values(data, refused)
-    rules = (_joints, _workspace, _zones, _touchable, _motion, _gripper, _skills, _rate_limits, _approval)
+    rules = (_joints, _workspace, _zones, _touchable, _motion, _gripper, _attachments, _skills, _rate_limits, _approval)
     return [fault for rule in rules for fault in rule(values)]
 
 
@@ -109,9 +111,13 @@ def _zones(values: _Values) -> Iterator[Fault]:
             forms = "min and max, center and size, center with radius and height, or center and radius"
             yield Fault(place, f"has {', '.join(given) or 'no geometry'}. Give {forms}")
         yield from _corners(values, place)
-        xyzw = values.sound(*place, "orientation")
-        if xyzw is not None and abs((length := math.hypot(*xyzw)) - 1) > _UNIT_TOLERANCE:
-            yield Fault((*place, "orientation"), f"has length {length:.4g}. Give a unit quaternion, as x y z w")
+        yield from _orientation(values, place)
+
+
+def _orientation(values: _Values, place: Place) -> Iterator[Fault]:
+    xyzw = values.sound(*place, "orientation")
+    if xyzw is not None and abs((length := math.hypot(*xyzw)) - 1) > _UNIT_TOLERANCE:
+        yield Fault((*place, "orientation"), f"has length {length:.4g}. Give a unit quaternion, as x y z w")
 
 
 def _touchable(values: _Values) -> Iterator[Fault]:
@@ -140,6 +146,27 @@ def _gripper(values: _Values) -> Iterator[Fault]:
         reason = "the gripper group needs a `gripper` section. Add one, or take the group out"
         yield Fault(("tools", "enabled", groups.index("gripper")), reason)
     yield from _below(values, ("gripper", "min_width_m"), ("gripper", "max_width_m"))
+    positions, widths_m = values.sound("gripper", "joint_positions"), values.sound("gripper", "joint_widths_m")
+    if positions is None or widths_m is None or not (positions or widths_m):
+        return
+    place = ("gripper", "joint_widths_m" if widths_m else "joint_positions")
+    if values.raw("gripper", "joint") is None:
+        yield Fault(place, "needs gripper.joint. Name the joint that drives the fingers")
+    if len(positions) != len(widths_m) or len(positions) < 2:
+        yield Fault(place, "needs two or more joint_positions, and one of joint_widths_m for each")
+        return
+    by_position = [width_m for _, width_m in sorted(zip(positions, widths_m, strict=True))]
+    if len(set(positions)) < len(positions) or sorted(set(widths_m)) not in (by_position, by_position[::-1]):
+        yield Fault(place, "must only rise or only fall with the joint's position, so that each width has one position")
+
+
+def _attachments(values: _Values) -> Iterator[Fault]:
+    for name in values.entries("robot", "attachments"):
+        place = ("robot", "attachments", name)
+        given = [key for key in _ATTACHMENT_KEYS if values.raw(*place, key) is not None]
+        if isinstance(values.raw(*place), dict) and set(given) not in map(set, ATTACHMENT_FORMS):
+            yield Fault(place, f"has {', '.join(given) or 'no shape'}. Give size, radius and height, radius, or mesh")
+        yield from _orientation(values, place)
 
 
 def _skills(values: _Values) -> Iterator[Fault]:

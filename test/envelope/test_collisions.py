@@ -216,6 +216,7 @@ def test_geometry_that_cannot_be_used_is_an_error_that_names_the_link(tmp_path):
     with pytest.raises(ModelError, match=r"link 'tool': mesh tool\.stl cannot be loaded"):
         envelope_with(arm=arm)
     (tmp_path / "tool.stl").write_text(ascii_stl(cube(40)))
+    arm = fr3_with(attached("tool", "fr3_hand", '<mesh filename="tool.stl"/>'), tmp_path)
     with pytest.raises(ModelError, match="millimetres"):
         envelope_with(arm=arm)
 

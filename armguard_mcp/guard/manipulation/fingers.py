@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from armguard_mcp.contract import results
 from armguard_mcp.errors import ArmguardError, RobotError
-from armguard_mcp.guard.manipulation.hand import EMPTY_M
 from armguard_mcp.guard.manipulation.scene import SceneState
 from armguard_mcp.guard.safety.actions import MoveFingers
 from armguard_mcp.guard.safety.activities import Activity
 from armguard_mcp.guard.safety.admission import Describe
 from armguard_mcp.guard.safety.checks import gripper_limits
 from armguard_mcp.guard.safety.kernel import Kernel
+from armguard_mcp.guard.safety.monitors.gripper import WIDTH_NOISE_M
 from armguard_mcp.guard.safety.ports import GripperCommand, Outcome
 from armguard_mcp.guard.safety.snapshot import HandState, HandView
 from armguard_mcp.policy import Policy
@@ -33,6 +33,11 @@ def gripper_state(policy: Policy, hand: HandView) -> results.GripperState | None
     )
 
 
+def _is_in_tolerance(grasp: GripperCommand, opening_m: float) -> bool:
+    off_m = opening_m - grasp.width_m
+    return -grasp.epsilon_inner_m - WIDTH_NOISE_M <= off_m <= grasp.epsilon_outer_m + WIDTH_NOISE_M
+
+
 class Fingers:
     def __init__(self, kernel: Kernel, scene: SceneState) -> None:
         self._kernel, self._scene, self._hand = kernel, scene, scene.hand
@@ -44,7 +49,7 @@ class Fingers:
         if command.kind == "grasp" and least_m and self._hand.view().state is HandState.EMPTY:
             if (outcome := await self._run(activity, replace(action, probe_to_m=least_m), describe)) is None:
                 return self._dry_run(activity)
-            if self._hand.view().fingers.require().width_m <= least_m + EMPTY_M:
+            if self._hand.is_shut(self._hand.view().fingers.require().width_m, least_m):
                 return self._result(
                     False, f"not holding: nothing met the fingers above gripper.min_width_m, {least_m:g} m"
                 )
@@ -88,11 +93,11 @@ class Fingers:
         if status in ("canceled", "rejected"):
             return
         if command.kind == "grasp":
-            if status == "succeeded" and opening_m > EMPTY_M:
+            if status == "succeeded" and not hand.is_shut(opening_m) and _is_in_tolerance(command, opening_m):
                 hand.note_grasp(opening_m, command.force_n)
             elif hand.could_pinch(opening_m):
                 hand.note_blocked(opening_m)
-        elif command.kind == "move" and opening_m > command.width_m + (
+        elif command.kind == "move" and opening_m > hand.nearest_m(command.width_m) + (
             WIDTH_TOLERANCE_M if status == "succeeded" else 0.0
         ):
             hand.note_blocked(opening_m)
@@ -106,7 +111,11 @@ class Fingers:
         hand = self._hand.view()
         width_m, is_grasping = hand.fingers.require().width_m, hand.state is HandState.GRASPING
         width = f"{width_m:.4f} m"
-        if command.kind == "grasp" and outcome.status == "aborted" and not outcome.error:
+        # Only Franka's grasp has a tolerance of its own.
+        is_off = outcome.status == "succeeded" and not (
+            self._hand.is_shut(width_m) or _is_in_tolerance(command, width_m)
+        )
+        if command.kind == "grasp" and (is_off or (outcome.status == "aborted" and not outcome.error)):
             window = (
                 f"{command.width_m - command.epsilon_inner_m:.4f} to {command.width_m + command.epsilon_outer_m:.4f}"
             )
@@ -117,10 +126,11 @@ class Fingers:
             raise RobotError(f"the gripper's goal was {outcome.status} ({why}), with the fingers at {width}")
         if command.kind == "grasp" and not is_grasping:
             return self._result(False, f"not holding: the fingers closed to {width}, on nothing")
-        if command.kind == "move" and abs(width_m - command.width_m) > WIDTH_TOLERANCE_M:
+        if command.kind == "move" and abs(width_m - self._hand.nearest_m(command.width_m)) > WIDTH_TOLERANCE_M:
             return self._result(False, f"the fingers stopped at {width}, not at {command.width_m:g} m")
         done = {"move": "moved to", "grasp": "holding at", "home": "homed, and open to"}[command.kind]
-        return self._result(True, f"{done} {width}")
+        is_at_end = command.kind == "move" and abs(width_m - command.width_m) > WIDTH_TOLERANCE_M
+        return self._result(True, f"{done} {width}" + (", which is as far as the fingers go" if is_at_end else ""))
 
     def _dry_run(self, activity: Activity) -> results.Action:
         warnings = "".join(f". {found.code}: {found.message}" for found in activity.warnings)

@@ -2,11 +2,13 @@
 
 from armguard_mcp.guard.safety.ports import Goal, GripperSample, Robot
 from armguard_mcp.guard.safety.snapshot import Feed, HandState, HandView
+from armguard_mcp.model.gripper import Gripper
 from armguard_mcp.policy import Policy
 
 MAX_AGE_S = 1.0
 SLIP_M = 0.002
 EMPTY_M = 0.001
+_HINGED_EMPTY_M = 0.002  # Robotiq's driver calls 0.7929 rad shut, and the 2F-85's shapes are 1 mm apart there
 
 
 class Hand:
@@ -15,12 +17,29 @@ class Hand:
     def __init__(self, robot: Robot, policy: Policy) -> None:
         self._robot = robot
         self._max_width_m = policy.gripper.max_width_m if policy.gripper else None
+        self.gripper: Gripper | None = None
         self._timeout_s = policy.ros2.gripper_timeout_s
         self._state: HandState | None = None  # until the fingers are first seen
         self._stopped_at_m = 0.0
         self._squeeze_n = 0.0
         self._unconfirmed: tuple[Goal, float] | None = None
         self.grips = 0
+
+    def use(self, gripper: Gripper | None) -> None:
+        """Take the URDF's gripper, and pass it on to the robot."""
+        if gripper and not self.gripper:
+            self._state = None  # whether the fingers are shut or wide open was a guess until now
+        self.gripper = gripper
+        self._robot.use_gripper(gripper)
+
+    def nearest_m(self, width_m: float) -> float:
+        """The opening nearest to a width that the fingers can have."""
+        return min(max(width_m, self.gripper.shut_m), self.gripper.widest_m) if self.gripper else width_m
+
+    def is_shut(self, opening_m: float, at_m: float = 0.0) -> bool:
+        """Whether the fingers have closed as far as they can, or as far as `at_m`, with nothing between them."""
+        is_hinged = self.gripper and self.gripper.is_hinged
+        return opening_m <= self.nearest_m(at_m) + (_HINGED_EMPTY_M if is_hinged else EMPTY_M)
 
     def view(self) -> HandView:
         """Say what is known now, and change nothing."""
@@ -41,7 +60,9 @@ class Hand:
 
     def could_pinch(self, opening_m: float) -> bool:
         """Whether the fingers are neither shut nor wide open."""
-        return self._max_width_m is not None and EMPTY_M < opening_m < self._max_width_m - SLIP_M
+        if self._max_width_m is None:
+            return False
+        return not self.is_shut(opening_m) and opening_m < self.nearest_m(self._max_width_m) - SLIP_M
 
     def note_blocked(self, opening_m: float) -> None:
         """Something has stopped the fingers. It may come along, whatever the driver made of the grasp."""
@@ -74,6 +95,6 @@ class Hand:
         if sample is None or self._state is HandState.EMPTY:
             return self._state
         closed_m = self._stopped_at_m - sample.width_m
-        if closed_m < -SLIP_M or (closed_m >= SLIP_M and sample.width_m <= EMPTY_M):
+        if closed_m < -SLIP_M or (closed_m >= SLIP_M and self.is_shut(sample.width_m)):
             return HandState.EMPTY
         return HandState.SLIPPED if closed_m > SLIP_M else self._state

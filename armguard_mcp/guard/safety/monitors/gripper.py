@@ -2,11 +2,17 @@
 
 from armguard_mcp.guard.safety.actions import MoveFingers
 from armguard_mcp.guard.safety.monitors.monitor import Monitor, Progress
+from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.guard.safety.snapshot import HandState, Snapshot
 from armguard_mcp.policy import Policy
 
 WIDTH_NOISE_M = 0.001
+_BACKWARDS_M = 0.003
+_SPEED_GAPS = {
+    "gripper_command": "which has no speed",
+    "parallel_gripper_command": "whose controller ignores the speed unless it has a max_velocity_interface",
+}
 _CANCEL_S = 0.15  # a Franka Hand gives its width at 15 Hz, and looks for a cancel at 30 Hz
 
 
@@ -18,14 +24,20 @@ class GripperAnswered(Monitor[MoveFingers]):
 
 
 class FingerWidth(Monitor[MoveFingers]):
-    """A second line behind the admission, for fingers that close further than they were told to."""
+    """A second line behind the admission, for fingers that go the wrong way, or close further than they may."""
 
     watches = ("finger width",)
 
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
         limits, opening_m = self.policy.gripper, now.hand.opening_m
         least_m = min(limits.min_width_m if limits else 0.0, self.start.snapshot.hand.opening_m or 0.0)
-        command = self.action.sent
+        command, start_m = self.action.sent, self.start.snapshot.hand.opening_m
+        if opening_m is not None and start_m is not None and _runs_backwards(command, start_m, opening_m):
+            return StopReason(
+                StopCode.GRIPPER_FAULT,
+                f"the fingers went from {start_m:.4f} to {opening_m:.4f} m, away from the {command.width_m:g} m "
+                "that was asked for. The driver does not read its goal as the policy expects",
+            )
         # A grasp that has not been probed closes until it meets something, so it is cancelled ahead of the limit.
         lead_m = (
             command.speed_mps * _CANCEL_S
@@ -40,5 +52,13 @@ class FingerWidth(Monitor[MoveFingers]):
 
     @staticmethod
     def gaps(policy: Policy, now: Snapshot | None) -> dict[str, str]:
-        is_generic = policy.ros2.gripper_interface == "gripper_command"
-        return {"finger speed": "ros2.gripper_interface is gripper_command, which has no speed"} if is_generic else {}
+        why = _SPEED_GAPS.get(interface := policy.ros2.gripper_interface)
+        return {"finger speed": f"ros2.gripper_interface is {interface}, {why}"} if why else {}
+
+
+def _runs_backwards(command: GripperCommand, start_m: float, opening_m: float) -> bool:
+    if command.kind == "home":
+        return False
+    if command.width_m < start_m:
+        return opening_m > start_m + _BACKWARDS_M
+    return command.kind == "move" and opening_m < start_m - _BACKWARDS_M
