@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from control_msgs import action as control_actions
 from control_msgs.action import GripperCommand as GripperCommandAction
 from rclpy.node import Node
 
@@ -31,7 +32,9 @@ def gripper_actions(policy: Policy, namespace: str) -> dict[str, tuple[Any, str]
         }
     if ros2.gripper_interface == "franka":
         return {}
-    return dict.fromkeys(("move", "grasp"), (GripperCommandAction, resolve(namespace, ros2.gripper_command_action)))
+    is_parallel = ros2.gripper_interface == "parallel_gripper_command"
+    action_type = control_actions.ParallelGripperCommand if is_parallel else GripperCommandAction
+    return dict.fromkeys(("move", "grasp"), (action_type, resolve(namespace, ros2.gripper_command_action)))
 
 
 class Gripper:
