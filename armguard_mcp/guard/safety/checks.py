@@ -11,7 +11,7 @@ from armguard_mcp.errors import Denied, NotAllowed, Refused, RobotError
 from armguard_mcp.guard.safety.actions import Action, Move, MoveFingers, Reconfigure, RunSkill
 from armguard_mcp.guard.safety.activities import Activities, Activity, Busy
 from armguard_mcp.guard.safety.approvals import Need
-from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M, load_change, object_change
+from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M, attachment_change, load_change, object_change
 from armguard_mcp.guard.safety.loads import unyielded_load
 from armguard_mcp.guard.safety.mode import Mode
 from armguard_mcp.guard.safety.monitors import MONITORS
@@ -184,7 +184,8 @@ def surroundings_are_as_certified(case: Case[Action]) -> None:
     plan = case.plan
     step, now = case.action.step, case.now.around
     then = step.conditions
-    if change := load_change(then.held, now.held) or object_change(then.objects, now.objects, step.handled):
+    carried = load_change(then.held, now.held) or attachment_change(then, now)
+    if change := carried or object_change(then.objects, now.objects, step.handled):
         raise plan.stale(change)
     if (shift_m := case.envelope.other_links_shift_m(then, now)) > OBJECT_SHIFT_M:
         raise plan.stale(f"a joint that is not the arm's has moved a link by up to {1000 * shift_m:.0f} mm")
