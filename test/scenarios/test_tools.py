@@ -33,7 +33,7 @@ async def test_the_tool_list_is_small_and_has_flat_schemas_with_the_policys_boun
             assert schema["type"] == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
     grasp = tools["gripper_grasp"].input_schema["properties"]
     assert (grasp["width_m"]["maximum"], grasp["force_n"]["maximum"]) == (0.08, 40)
-    assert grasp["speed_mps"]["anyOf"][0]["maximum"] == 0.1
+    assert grasp["speed_mps"]["maximum"] == 0.1
     joints = tools["plan_to_joints"].input_schema["properties"]["joint_positions"]
     assert (joints["minItems"], joints["maxItems"]) == (7, 7)
     assert tools["set_collision_thresholds"].input_schema["properties"]["force_n"]["maximum"] == 25
