@@ -78,7 +78,7 @@ _TABLE = (
     Tool("switch_controllers", "control", "DO", ask.SwitchControllers, get.Controllers,
          "Activate and deactivate allowed controllers, all or none. May ask a human."),
     Tool("set_collision_thresholds", "control", "DO", ask.SetCollisionThresholds, get.Action,
-         "Set the robot's own reflex thresholds, up to the policy's contact limits. May ask a human."),
+         "Set the robot's own reflex thresholds, up to the policy's caps. May ask a human."),
     Tool("stop_motion", "safety", "IO", ask.NoArguments, get.Action,
          "Stop the arm and the gripper now, without latching. Never limited or queued."),
     Tool("estop", "safety", "IO", ask.Estop, get.SafetyStatus,

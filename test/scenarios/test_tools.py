@@ -36,7 +36,7 @@ async def test_the_tool_list_is_small_and_has_flat_schemas_with_the_policys_boun
     assert grasp["speed_mps"]["maximum"] == 0.1
     joints = tools["plan_to_joints"].input_schema["properties"]["joint_positions"]
     assert (joints["minItems"], joints["maxItems"]) == (7, 7)
-    assert tools["set_collision_thresholds"].input_schema["properties"]["force_n"]["maximum"] == 25
+    assert tools["set_collision_thresholds"].input_schema["properties"]["force_n"]["maximum"] == 40
     hints = tools["execute_plan"].annotations
     assert (hints.read_only_hint, hints.destructive_hint, hints.idempotent_hint) == (False, True, False)
 
