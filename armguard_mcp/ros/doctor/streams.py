@@ -1,10 +1,11 @@
 """Checks of what the robot's topics carried while the doctor listened: rates, stamps, joints and the wrench."""
 
+import asyncio
 import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from armguard_mcp.policy import Policy
 from armguard_mcp.ros.doctor.findings import Finding, Level
 from armguard_mcp.ros.messages import best_effort, seconds
 from armguard_mcp.ros.robot.joint_states import readings
+from armguard_mcp.ros.runtime import eventually
 
+LISTEN_S = 1.0
 # Past this share of a limit, a reading at rest leaves little room for a real contact or a late sample.
 WARN_AT = 0.5
 MAX_CLOCK_OFFSET_S = 1.0
@@ -50,6 +53,16 @@ class Stream:
         if heard:
             clock_then_s = seconds(self._node.get_clock().now().to_msg()) - (time.monotonic() - heard[-1][0])
             self.clock_offset_s = seconds(self.messages[-1].header.stamp) - clock_then_s
+
+
+async def listen(streams: Collection[Stream]) -> None:
+    """Wait briefly until each is heard, then record them all for `LISTEN_S`."""
+    await eventually(lambda: all(stream.heard for stream in streams), LISTEN_S)
+    began_s = time.monotonic()
+    await asyncio.sleep(LISTEN_S)
+    ended_s = time.monotonic()
+    for stream in streams:
+        stream.close_window(began_s, ended_s)
 
 
 def check_timing(stream: Stream, max_age_s: float, key: str, *, vital: bool) -> Iterator[Finding]:
