@@ -1,9 +1,10 @@
 """Turns what a planner proposes into the only thing that can be sent to the robot.
 
 Of a proposal, only the numbers of its trajectories and its gripper widths are taken. They are copied, and judged under
-conditions that follow from the guard's own measurements.
+conditions that follow from the guard's own measurements. One that may run must also do what was asked.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -12,20 +13,25 @@ import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope.envelope import Envelope
+from armguard_mcp.envelope.fidelity import Fidelity
 from armguard_mcp.envelope.form import form_violations
 from armguard_mcp.envelope.speed import BOUND_EXCESS
 from armguard_mcp.envelope.touch import TOUCH_SPEED_MPS
 from armguard_mcp.envelope.verdict import Conditions, Verdict
 from armguard_mcp.errors import RobotError
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.goals import Goal, LineGoal, PoseGoal, point_text, pose_error
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.payload import payload_of
+from armguard_mcp.model.payload import distance_m, payload_of
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory, joined, standing
 
 OPENING_TOLERANCE_M = 0.001
 _JOINED_RAD = 1e-9
 _LENGTH_ERROR_M = 0.001
+# The middle of the pads stands a little above a thin object, and a held one is let go a little above its place.
+_PADS_WITHIN_M = 0.015
+_RELEASE_WITHIN_M = 0.003
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Situation:
 
     Attributes:
         around: The conditions at the start.
+        goal: Where a plain move goes. For a place, the centre of what is held. A touch and a pick ignore it.
         may_grip: The plan is a pick or a place, so it may have several steps and move the fingers.
         target: The object that a grasp takes.
         max_touch_m: How far a touch may go.
@@ -59,6 +66,7 @@ class Situation:
     start_rad: tuple[float, ...]
     opening_m: float | None
     around: Conditions
+    goal: Goal
     may_grip: bool = False
     target: SceneObject | None = None
     max_touch_m: float = 0.0
@@ -83,16 +91,24 @@ class Step:
 
 @dataclass(frozen=True)
 class Certificate:
-    """The steps, with the path and the verdict of them all. That may be a rejection. The arrays are read-only."""
+    """The steps, with the path and the verdict of them all. That may be a rejection. The arrays are read-only.
+
+    `unasked_turn_rad` is how far the tool turns although only positions were asked for.
+    """
 
     steps: tuple[Step, ...]
     has_steps: bool
     trajectory: Trajectory
     verdict: Verdict
+    unasked_turn_rad: float = 0.0
 
 
 def certify(envelope: Envelope, situation: Situation, proposal: Sequence[ProposedLeg | FingerMove]) -> Certificate:
-    """Judge each step from where the last one ends. Raises `RobotError` for a proposal that cannot be judged."""
+    """Judge each step from where the last one ends.
+
+    Raises:
+        RobotError: The proposal cannot be judged, or passes and is not what was asked for.
+    """
     if not proposal or not isinstance(proposal[0], ProposedLeg) or (len(proposal) > 1 and not situation.may_grip):
         raise RobotError("the planner's steps are not those of the plan that was asked for")
     arm, steps = envelope.arm, list[Step]()
@@ -116,8 +132,9 @@ def certify(envelope: Envelope, situation: Situation, proposal: Sequence[Propose
         here_rad, around = trajectory.positions_rad[-1], replace(around, touched=None)
     if situation.around.touching and not steps[0].verdict.rejected:
         _require_gentle(steps[0].verdict, situation.max_touch_m)
-    whole = combine(envelope, steps) if situation.may_grip else (steps[0].trajectory, steps[0].verdict)
-    return Certificate(tuple(steps), situation.may_grip, *whole)
+    path, verdict = combine(envelope, steps) if situation.may_grip else (steps[0].trajectory, steps[0].verdict)
+    turn_rad = 0.0 if verdict.rejected else _require_as_asked(envelope, situation, steps)
+    return Certificate(tuple(steps), situation.may_grip, path, verdict, turn_rad)
 
 
 def opening_span_m(arm: Arm, opening_m: float | None) -> tuple[float, float] | None:
@@ -176,6 +193,57 @@ def combine(envelope: Envelope, steps: Sequence[Step]) -> tuple[Trajectory, Verd
         peak_tcp_speed_mps=max(each.peak_tcp_speed_mps for each in verdicts),
         speed_fraction=max(each.speed_fraction for each in verdicts),
     )
+
+
+def _require_as_asked(envelope: Envelope, situation: Situation, steps: Sequence[Step]) -> float:
+    """Return how far the tool turns unasked."""
+    arm, fidelity, path = envelope.arm, Fidelity(envelope.policy, envelope.arm), steps[0].trajectory
+    legs: list[tuple[Goal, Trajectory]] = [(situation.goal, path)]
+    if situation.may_grip:
+        legs = [(_line_to_end(arm, leg), leg) for leg in _legs_at_the_object(arm, fidelity, situation, steps)]
+    elif situation.around.touching:  # it may stop short, before a surface
+        start_m, end_m = arm.tcp_pose(path.positions_rad[[0, -1]])[:, :3, 3]
+        along = np.array(situation.around.touching)
+        end_m = start_m + max((end_m - start_m) @ along, 0.0) * along
+        legs = [(LineGoal((PoseGoal(tuple(end_m.tolist())),)), path)]
+    turns_rad = []
+    for goal, leg in legs:
+        if why := fidelity.mismatch(goal, leg):
+            raise RobotError(why)
+        turns_rad.append(fidelity.unasked_turn_rad(goal, leg))
+    return max(turns_rad)
+
+
+def _legs_at_the_object(arm: Arm, fidelity: Fidelity, situation: Situation, steps: Sequence[Step]) -> list[Trajectory]:
+    """Require one grasp at the target, or one release at the place. Return the legs to it and from it."""
+    target, goal, held = situation.target, situation.goal, situation.around.held
+    grips = [(index, step.fingers) for index, step in enumerate(steps) if step.fingers]
+    kinds = [move.kind for _, move in grips]
+    if kinds not in ([["grasp"], ["move", "grasp"]] if target else [["move"]]) or not all(
+        index < len(steps) and not steps[index].fingers for index in (grips[-1][0] - 1, grips[-1][0] + 1)
+    ):
+        raise RobotError("the planner's steps are not those of the plan that was asked for")
+    at, move = grips[-1]
+    pose = arm.tcp_pose(steps[at].trajectory.positions_rad[0])
+    if target:
+        pads_m = pose[:3, 3] + (pose[:3, :3] @ arm.gripper.centre_m(move.width_m) if arm.gripper else 0.0)
+        if (miss_m := distance_m(pads_m, target)) > _PADS_WITHIN_M:
+            raise RobotError(f"the planner's grasp is at {point_text(pads_m)}, {miss_m:.3g} m from the object")
+    elif held is None or steps[at + 1].conditions.held:
+        raise RobotError("the planner's steps do not let go of what the hand holds")
+    elif isinstance(goal, PoseGoal):
+        centre_m = held.placed(pose).position_m
+        miss_m = math.dist(centre_m, goal.position_m)
+        turn_rad = math.hypot(*pose_error(arm.tcp_pose(situation.start_rad), pose)[3:])
+        if miss_m > fidelity.allowed_m + _RELEASE_WITHIN_M or turn_rad > fidelity.allowed_rad:
+            raise RobotError(
+                f"the planner lets go at {point_text(centre_m)}, {miss_m:.3g} m and {turn_rad:.3g} rad from the goal"
+            )
+    return [steps[at - 1].trajectory, steps[at + 1].trajectory]
+
+
+def _line_to_end(arm: Arm, leg: Trajectory) -> LineGoal:
+    return LineGoal((PoseGoal(tuple(arm.tcp_pose(leg.positions_rad[-1])[:3, 3].tolist())),))
 
 
 def _require_gentle(touch: Verdict, max_length_m: float) -> None:

@@ -47,6 +47,7 @@ class Arm:
         joints = _arm_joints(urdf, self.joint_names, base_frame, ee_frame)
         self.lower_rad: Array = np.array([joint.lower for joint in joints])
         self.upper_rad: Array = np.array([joint.upper for joint in joints])
+        self.takes_any_orientation = len(joints) >= 6
         self.is_endless = np.array([joint.kind == "continuous" for joint in joints])
         self.max_velocity_radps: Array = np.array([joint.max_velocity for joint in joints])
         self._brakes = np.array([joint.deceleration_limit is not None for joint in joints])

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.goals import pose_error, pose_errors
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.planning.limits import Limits
-from armguard_mcp.planning.poses import pose_error, pose_errors
 
 TOLERANCE = 1e-6
 """The norm of the pose error, in metres and radians, at which a solution counts."""
@@ -65,14 +65,18 @@ def solve_many(limits: Limits, start: Array, target: Array, rng: np.random.Gener
     seeds = rng.uniform(lower, upper)
     seeds[::_SEEDS_PER_TIER], seeds[1::_SEEDS_PER_TIER] = start, limits.home_rad
     q, errors = descend(limits.arm, seeds, target, lower, upper)
-    solved = _nearest_turn(limits, start, q[np.linalg.norm(errors, axis=1) < TOLERANCE])
-    ranked = solved[np.argsort(_cost(limits, start, solved), kind="stable")]
-    alike = np.abs(ranked[:, None] - ranked).max(axis=2) < _DISTINCT_RAD
+    return ranked(limits, start, nearest_turn(limits, start, q[np.linalg.norm(errors, axis=1) < TOLERANCE]))
+
+
+def ranked(limits: Limits, start: Array, solved: Array) -> Array:
+    """The distinct ones of some solutions, the best first."""
+    ordered = solved[np.argsort(_cost(limits, start, solved), kind="stable")]
+    alike = np.abs(ordered[:, None] - ordered).max(axis=2) < _DISTINCT_RAD
     kept: list[int] = []
-    for index in range(len(ranked)):
+    for index in range(len(ordered)):
         if not alike[index, kept].any():
             kept.append(index)
-    return ranked[kept]
+    return ordered[kept]
 
 
 def descend(arm: Arm, seeds: Array, target: Array, lower: Array, upper: Array, rows: int = 6) -> tuple[Array, Array]:
@@ -145,7 +149,7 @@ def _steps(jacobians: Array, errors: Array, damping: Array) -> Array:
     return steps
 
 
-def _nearest_turn(limits: Limits, start: Array, postures: Array) -> Array:
+def nearest_turn(limits: Limits, start: Array, postures: Array) -> Array:
     """Take whole turns off each joint where its range allows."""
     turned = postures - math.tau * np.round((postures - start) / math.tau)
     return np.where((turned >= limits.inner_lower_rad) & (turned <= limits.inner_upper_rad), turned, postures)

@@ -32,6 +32,7 @@ class Limits:
         self.travel_rad = motion.max_joint_step_rad
         self.soft_travel_rad = motion.soft_joint_step_rad or motion.max_joint_step_rad
         self.min_singular_value = policy.force.min_singular_value
+        self.turn_tolerance_rad = policy.ros2.goal_orientation_tolerance_rad
         self._speed_radps = JOINT_HEADROOM * np.array([joint.max_velocity for joint in joints])
         self._acceleration_radps2 = JOINT_HEADROOM * np.array([joint.max_acceleration for joint in joints])
         self._tcp_speed_mps = TCP_HEADROOM * motion.max_tcp_speed_mps

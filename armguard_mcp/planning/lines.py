@@ -1,15 +1,18 @@
 """Joint paths that carry the TCP along straight lines, turning it evenly on the way."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from armguard_mcp.model.goals import point_text, pose_error
 from armguard_mcp.model.rotations import Array, rotation_from_vector
 from armguard_mcp.model.trajectory import Trajectory
+from armguard_mcp.planning import least_turn
 from armguard_mcp.planning.ik import TOLERANCE, home_pull
 from armguard_mcp.planning.limits import Limits
-from armguard_mcp.planning.poses import point_text, pose_error
+from armguard_mcp.planning.reach import too_few_joints
 from armguard_mcp.planning.requests import PlanningError
 
 _JOINT_STEP_RAD = 0.04
@@ -23,12 +26,18 @@ _SINGULAR_GAIN = 200.0
 _CROWDED_RAD = 0.4
 _LIMIT_PUSH_RAD = 8.0
 _DAMPING = 1e-10 * np.eye(6)
+_ADVICE = (
+    ". End the line before that point, change the orientation, or plan to the pose without asking for a straight line"
+)
 
 
-def follow_lines(limits: Limits, start: Array, corners: list[Array], step_m: float, homeward: bool) -> list[Trajectory]:
+def follow_lines(
+    limits: Limits, start: Array, corners: list[Array], step_m: float, *, homeward: bool, is_free: bool
+) -> list[Trajectory]:
     """One path for each leg between `corners` that moves the TCP at all.
 
-    Spare joints steer clear of their limits and, if `homeward`, drift toward the home posture.
+    Spare joints steer clear of their limits and, if `homeward`, drift toward the home posture. With `is_free`, the tool
+    turns from the corners' orientation as little as it must.
 
     Raises:
         PlanningError: A leg runs into a joint limit, a singularity or the end of the arm's reach.
@@ -37,7 +46,11 @@ def follow_lines(limits: Limits, start: Array, corners: list[Array], step_m: flo
     step_m = max(step_m, min(length_m / _MOST_SPACED_STEPS, 0.05))
     paths, q = [], start
     for number, (origin, end) in enumerate(pairwise(corners), start=1):
-        leg = _Leg(limits, origin, end, f"waypoint {number} of {len(corners) - 1}", homeward)
+        name = f"waypoint {number} of {len(corners) - 1}"
+        if limits.arm.takes_any_orientation:
+            leg = _Leg(limits, origin, end, name, homeward)
+        else:
+            leg = _FewJointsLeg(limits, origin, end, name, is_free)
         if leg.size > TOLERANCE:
             paths.append(leg.follow(q, step_m))
             q = paths[-1].positions_rad[-1]
@@ -115,9 +128,37 @@ class _Leg:
         tangent: Array = drift + np.linalg.solve(gram, self._twist - jacobian.dot(drift)).dot(jacobian)
         return tangent
 
-    def _infeasible(self, s: float, why: str) -> PlanningError:
+    def _infeasible(self, s: float, why: str, advice: str = _ADVICE) -> PlanningError:
         return PlanningError(
             f"infeasible straight line: {why} at {point_text(self._pose_at(s)[:3, 3])}, {s * self._share:.0%} of the "
-            f"way to {self._name}, {point_text(self._end[:3, 3])}. End the line before that point, change the "
-            "orientation, or plan to the pose without asking for a straight line"
+            f"way to {self._name}, {point_text(self._end[:3, 3])}{advice}"
         )
+
+
+class _FewJointsLeg(_Leg):
+    """On under six joints the position comes first. The orientation is as near as can be, which may not be enough."""
+
+    def __init__(self, limits: Limits, origin: Array, end: Array, name: str, is_free: bool) -> None:
+        super().__init__(limits, origin, end, name, homeward=False)
+        self._is_free = is_free
+
+    def follow(self, start: Array, step_m: float) -> Trajectory:
+        # Once the tool is turned, `_tangent` only predicts. The path's own slope, held to the line, is smoother.
+        path = super().follow(start, step_m)
+        slopes = np.gradient(path.positions_rad, path.times_s, axis=0, edge_order=2)
+        linear = self._limits.arm.jacobian(path.positions_rad)[:, :3]
+        off_line = self._twist[:3, None] - linear @ slopes[..., None]
+        return replace(path, velocities_radps=slopes + (np.linalg.pinv(linear) @ off_line)[..., 0])
+
+    def _corrected(self, guess: Array, s: float) -> tuple[Array, Array] | None:
+        arm, unbounded = self._limits.arm, np.full(len(guess), np.inf)
+        (q,), (error,) = least_turn.settle(arm, guess[None], self._pose_at(s), -unbounded, unbounded)
+        if math.hypot(*error[:3]) > TOLERANCE or np.abs(q - guess).max() > _JOINT_STEP_RAD:
+            return None
+        if not self._is_free and math.hypot(*error[3:]) > self._limits.turn_tolerance_rad:
+            raise self._infeasible(s, "the tool cannot be held as asked", f": {too_few_joints(self._limits)}")
+        return q, arm.jacobian(q)
+
+    def _tangent(self, q: Array, jacobian: Array) -> Array:
+        tangent: Array = least_turn.steps(jacobian[None], self._twist[None], np.array([1e-6]))[0]
+        return tangent

@@ -8,15 +8,17 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from armguard_mcp.envelope import Envelope
+from armguard_mcp.envelope.fidelity import Fidelity
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.goals import line_corners, may_turn, target_pose
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
-from armguard_mcp.planning import fidelity, foreign, ik, reach
+from armguard_mcp.planning import foreign, ik, least_turn, reach
 from armguard_mcp.planning.attempt import Attempt, noted, rank
+from armguard_mcp.planning.flips import refuse_flips
 from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.lines import follow_lines
-from armguard_mcp.planning.poses import line_corners, target_pose
 from armguard_mcp.planning.requests import JointGoal, Leg, LineGoal, Planned, PlanningError, PlanRequest, PoseGoal
 from armguard_mcp.planning.routes import better_route
 from armguard_mcp.planning.sequence import whole
@@ -38,6 +40,7 @@ class Pipeline:
         self._policy = policy
         self.arm = arm
         self._envelope = envelope or Envelope(policy, arm)
+        self._fidelity = Fidelity(policy, arm)
         self._limits = Limits(policy, arm)
         self._tasks = Tasks(policy, arm, self._envelope, self.plan)
 
@@ -62,11 +65,14 @@ class Pipeline:
         """
         policy, arm = self._policy, self.arm
         attempt = Attempt(self._envelope, self._limits, request)
-        tidy = foreign.tidied(trajectory, arm.joint_names, attempt.start, policy.motion.start_tolerance_rad)
-        fidelity.check_points(arm, policy.ros2, request.goal, tidy.positions_rad)
-        planned = attempt.judged(lambda caps: foreign.within_caps(tidy, caps))
+        tidy = foreign.tidied(
+            _unwound(arm, trajectory, attempt.start), arm.joint_names, attempt.start, policy.motion.start_tolerance_rad
+        )
         if isinstance(request.goal, LineGoal):
-            fidelity.check_line(arm, policy.ros2, request.goal, planned.trajectory)
+            refuse_flips(arm, request.goal, tidy.positions_rad)
+        planned = attempt.judged(lambda caps: foreign.within_caps(tidy, caps))
+        if why := self._fidelity.mismatch(request.goal, planned.trajectory):  # the certifier would refuse it
+            raise PlanningError(why)
         return planned
 
     def touch(self, request: PlanRequest, distance_m: float) -> Planned:
@@ -107,6 +113,8 @@ class Pipeline:
         target = target_pose(goal, self.arm.tcp_pose(start))
         if reach.is_beyond_reach(limits, target):
             return self._unsolved(attempt, target)
+        if not self.arm.takes_any_orientation:
+            return self._to_nearest_pose(attempt, target, may_turn(self.arm, goal))
         near = ik.solve_near(limits, start, target)
         direct = None if near is None else attempt.through(near)
         if direct is not None and not direct.verdict.violations:
@@ -122,6 +130,16 @@ class Pipeline:
             direct = attempt.through(goals[0])
         return better_route(attempt, direct, goals, rng) if direct.verdict.violations else direct
 
+    def _to_nearest_pose(self, attempt: Attempt, target: Array, is_free: bool) -> Planned:
+        rng = np.random.default_rng(_SEED)
+        goals, turn_rad = least_turn.solve(self._limits, attempt.start, target, rng)
+        if not len(goals):
+            return self._unsolved(attempt, target)
+        if not is_free and turn_rad > self._limits.turn_tolerance_rad:
+            raise PlanningError(f"no IK solution: {reach.why_unreachable(self._limits, target, goals[0], 0.0)}")
+        direct = attempt.through(goals[0])
+        return better_route(attempt, direct, goals, rng) if direct.verdict.violations else direct
+
     def _unsolved(self, attempt: Attempt, target: Array) -> Planned:
         """Explain a pose without an IK solution. If its position is forbidden anyway, that is the better answer."""
         nearest, miss_m = reach.solve_position(self._limits, attempt.start, target, np.random.default_rng(_SEED))
@@ -135,25 +153,26 @@ class Pipeline:
     def _along_lines(self, attempt: Attempt, goal: LineGoal) -> Planned:
         cap_m = self._policy.motion.max_cartesian_step_m
         corners = line_corners(goal, self.arm.tcp_pose(attempt.start))
+        is_free = may_turn(self.arm, goal)
         lengths_m = list(accumulate(math.dist(a[:3, 3], b[:3, 3]) for a, b in pairwise(corners)))
         if lengths_m[-1] <= cap_m:
-            return self._best_elbow(attempt, corners)
+            return self._best_elbow(attempt, corners, is_free)
         too_long = f"{lengths_m[-1]:.3g} m long, and the policy allows {cap_m:g} m"
         legs = min(bisect(lengths_m, _FOLLOWED_CAPS * cap_m) + 1, len(lengths_m))
         try:
-            planned = self._followed(attempt, corners[: legs + 1], homeward=True)
+            planned = self._followed(attempt, corners[: legs + 1], is_free, homeward=True)
         except PlanningError as error:
             raise PlanningError(f"{error.why}. The path is also {too_long}") from error
         if legs < len(lengths_m):
             return noted(planned, f"the whole path is {too_long}, so it was judged only up to waypoint {legs}")
         return planned
 
-    def _best_elbow(self, attempt: Attempt, corners: list[Array]) -> Planned:
+    def _best_elbow(self, attempt: Attempt, corners: list[Array], is_free: bool) -> Planned:
         """The TCP's path is fixed, but the drift toward home is given up if it is what breaks a rule."""
         plans, errors = [], []
-        for homeward in (True, False):
+        for homeward in (True, False) if self.arm.takes_any_orientation else (False,):
             try:
-                plans.append(self._followed(attempt, corners, homeward))
+                plans.append(self._followed(attempt, corners, is_free, homeward))
             except PlanningError as error:
                 errors.append(error)
             if plans and not plans[-1].verdict.violations:
@@ -162,6 +181,17 @@ class Pipeline:
             raise errors[0]
         return min(plans, key=rank)
 
-    def _followed(self, attempt: Attempt, corners: list[Array], homeward: bool) -> Planned:
-        paths = follow_lines(self._limits, attempt.start, corners, self._policy.motion.cartesian_eef_step_m, homeward)
+    def _followed(self, attempt: Attempt, corners: list[Array], is_free: bool, homeward: bool) -> Planned:
+        step_m = self._policy.motion.cartesian_eef_step_m
+        paths = follow_lines(self._limits, attempt.start, corners, step_m, homeward=homeward, is_free=is_free)
         return attempt.judged(lambda caps: (time_paths(attempt.start, paths, caps), ()))
+
+
+def _unwound(arm: Arm, trajectory: Trajectory, start: Array) -> Trajectory:
+    """MoveIt brings an endless joint to within ±π before it plans. A malformed trajectory is left to be refused."""
+    names, positions = trajectory.joint_names, np.asarray(trajectory.positions_rad, dtype=float)
+    is_sound = sorted(names) == sorted(arm.joint_names) and positions.shape[1:] == start.shape
+    if not (arm.is_endless.any() and is_sound and np.isfinite(positions).all()):
+        return trajectory
+    unwound = arm.unwound(positions[:, [names.index(name) for name in arm.joint_names]], start)
+    return replace(trajectory, positions_rad=unwound[:, [arm.joint_names.index(name) for name in names]])

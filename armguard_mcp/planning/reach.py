@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from armguard_mcp.model.goals import point_text, pose_errors
 from armguard_mcp.model.rotations import Array, quaternion_xyzw, rotation_matrix
 from armguard_mcp.planning.ik import TOLERANCE, descend
 from armguard_mcp.planning.limits import Limits
-from armguard_mcp.planning.poses import point_text, pose_errors
 from armguard_mcp.policy import Zone
 
 _SEEDS = 32
@@ -64,9 +64,18 @@ def why_unreachable(limits: Limits, target: Array, nearest: Array, miss_m: float
             f"{point_text(pose[:3, 3])}, with orientation xyzw {orientation}"
         )
     turn_deg = math.degrees(np.linalg.norm(pose_errors(pose[None], target)[0, 3:]))
+    why = _obstacle(limits, target, nearest) if arm.takes_any_orientation else too_few_joints(limits)
     return (
-        f"the TCP reaches {where}, but not with this orientation: {_obstacle(limits, target, nearest)}. "
+        f"the TCP reaches {where}, but not with this orientation: {why}. "
         f"Orientation xyzw {orientation}, {turn_deg:.0f}° away, can be reached there"
+    )
+
+
+def too_few_joints(limits: Limits) -> str:
+    """Why an arm of under six joints misses an orientation, and what to ask for instead."""
+    return (
+        f"an arm of {len(limits.arm.joint_names)} joints cannot take every orientation. Give positions alone, and the "
+        "tool turns as little as it must"
     )
 
 

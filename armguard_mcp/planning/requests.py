@@ -8,37 +8,16 @@ from typing import TYPE_CHECKING
 from armguard_mcp.envelope import Conditions, Verdict
 from armguard_mcp.envelope.certify import FingerMove, ProposedLeg
 from armguard_mcp.errors import RobotError
+from armguard_mcp.model.goals import Goal as Goal
+from armguard_mcp.model.goals import JointGoal as JointGoal
+from armguard_mcp.model.goals import LineGoal as LineGoal
+from armguard_mcp.model.goals import PoseGoal as PoseGoal
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from armguard_mcp.model.trajectory import Trajectory
-
-
-@dataclass(frozen=True)
-class JointGoal:
-    """A posture, in the policy's joint order."""
-
-    positions_rad: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class PoseGoal:
-    """A TCP pose in the base frame. Without `xyzw` the TCP keeps the orientation that it has."""
-
-    position_m: tuple[float, ...]
-    xyzw: tuple[float, ...] | None = None
-
-
-@dataclass(frozen=True)
-class LineGoal:
-    """Straight TCP lines from the start through each waypoint. One without `xyzw` keeps the previous orientation."""
-
-    waypoints: tuple[PoseGoal, ...]
-
-
-Goal = JointGoal | PoseGoal | LineGoal
 
 
 @dataclass(frozen=True)

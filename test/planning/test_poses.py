@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 
+from armguard_mcp.model.goals import pose_error, pose_errors
 from armguard_mcp.model.rotations import quaternion_xyzw, rotation_from_vector, rotation_matrix
-from armguard_mcp.planning.poses import pose_error, pose_errors
 from armguard_mcp.planning.requests import JointGoal, PlanningError, PoseGoal
 
 

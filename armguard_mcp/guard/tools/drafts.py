@@ -23,7 +23,6 @@ from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.planning.requests import Goal, JointGoal, Planned, PlanningError, PlanRequest
 
 PlanKind = Literal["joints", "pose", "cartesian", "touch", "pick", "place"]
-_SAME_END_M = 1e-6
 _SPEED_EXCESS = 1.02
 
 
@@ -79,6 +78,7 @@ class Draft:
             request.start_rad,
             request.opening_m,
             around,
+            request.goal,
             kind in ("pick", "place"),
             target,
             touch.max_distance_m if touch else 0.0,
@@ -88,6 +88,12 @@ class Draft:
         kernel.mode.require_ready()
         if kernel.plans.generation != self._generation:
             raise Refused("all plans were voided while this one was being made. Plan again")
+        if turn_deg := math.degrees(certificate.unasked_turn_rad):
+            goal_text += f", turning the tool by {turn_deg:.0f}°"
+            self._notes.append(
+                f"The tool turns by {turn_deg:.0f}°, which is as little as it must: an arm of {len(self.start_rad)} "
+                "joints cannot keep its orientation here."
+            )
         plan = kernel.plans.add(certificate, goal_text, planned.notes, touch.force_n if touch else None)
         summary = self._summary(call, plan, kind)
         kernel.stops.note_violation(next((found for found in summary.violations if found.severity == "hard"), None))
@@ -96,12 +102,10 @@ class Draft:
         return summary
 
     def _require_agreement(self, certificate: Certificate, planned: Planned) -> None:
-        """A plan that is within the envelope may still not be the one that was asked for, if its planner is broken."""
-        end_m = self._context.arm.tcp_pose(certificate.trajectory.positions_rad[-1])[:3, 3]
-        is_same = math.dist(end_m, planned.final_tcp_pose[:3, 3]) <= _SAME_END_M
+        """A plan that may run is still refused if its planner misjudged it, or ignored the speed that was asked for."""
         if certificate.verdict.rejected:
             return
-        if not (is_same and _agree(certificate.verdict, planned.verdict)):
+        if not _agree(certificate.verdict, planned.verdict):
             raise PlanningError("the planner's account of its plan differs from what the guard measures on it")
         if certificate.verdict.max_joint_velocity_ratio > _SPEED_EXCESS * self._request.velocity_scaling:
             raise PlanningError("the planner's trajectory is faster than the velocity_scaling that was asked for")
