@@ -74,14 +74,6 @@ class Hull:
         extents: Array = (directions @ self.points[:3]).max(axis=1) + self.radius_m
         return extents
 
-    def swept(self, start_m: Array, end_m: Array) -> "Hull":
-        """Everything that the hull covers while it slides from one offset to another."""
-        points = np.concatenate((self.points, self.points), axis=1)
-        points[:3, : self.points.shape[1]] += start_m[:, None]
-        points[:3, self.points.shape[1] :] += end_m[:, None]
-        split = (lambda: [child.swept(start_m, end_m) for child in self.children]) if self.split else None
-        return Hull(points, self.radius_m, split, None if self.shell is None else self.shell + start_m, self.is_group)
-
     def encloses(self, point: Array) -> bool:
         """Whether a point is inside the shell. Rays vote, so holes and flipped triangles do not mislead it."""
         if self.shell is None or (np.abs(point - self.centre[:3]) > np.ptp(self.points[:3], axis=1) / 2).any():

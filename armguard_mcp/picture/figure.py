@@ -56,8 +56,8 @@ class Figure:
         opening_m = widest_m if opening_m is None else float(np.clip(opening_m, 0.0, widest_m))
         poses = self.arm.body_poses(q)[[part.link.body for part in self.parts]]
         for pose, part in zip(poses, self.parts, strict=True):
-            if part.link.slide is not None:
-                pose[..., :3, 3] += pose[..., :3, :3] @ (part.link.slide * opening_m)
+            if part.link.is_finger:
+                pose[:] = pose @ part.link.pose_at(opening_m)
         known = {name: position for name, position in (other_joints or {}).items() if np.isfinite(position)}
         for index, other in enumerate(self._others.placed(self._zero | known), len(self._own)):
             poses[index] = other.pose
@@ -72,7 +72,7 @@ class Figure:
 
 
 def _part(arm: Arm, link: Link) -> Part:
-    if link.slide is None and not is_rigid(arm, link.name):
+    if not link.is_finger and not is_rigid(arm, link.name):
         return Part(link, [_wrapped(link.hull.points[:3].T, link.hull.radius_m)], swept=True)
     offset = arm.mount(link.name, arm.finger_positions(0.0)).offset
     own = [piece for collision in arm.urdf.links[link.name] for piece in pieces_of(collision, arm.urdf.folder)]

@@ -10,7 +10,9 @@ import numpy as np
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import rotation_matrix
 from armguard_mcp.model.urdf import ModelError, Urdf
+from armguard_mcp.policy.end_effector import attachment_names, attachment_shapes, gripper_problems
 from armguard_mcp.policy.problems import PolicyError, Problem
+from armguard_mcp.policy.robot_model import arm_of, with_attachments
 from armguard_mcp.policy.schema import Policy
 from armguard_mcp.policy.zones import Zone
 from armguard_mcp.text import quoted, suggestion
@@ -29,10 +31,11 @@ def check_against_robot(policy: Policy, urdf: Urdf) -> Arm:
     Raises:
         PolicyError: With every problem found. `located` adds the file and lines.
     """
-    robot = policy.robot
+    urdf = with_attachments(policy, urdf)
     chain_problems = list(_chain_names(policy, urdf))
     problems = [
         *chain_problems,
+        *attachment_names(policy, urdf),
         *_link_names(policy, urdf),
         *_joint_limits(policy, urdf),
         *_parked_joints(policy, urdf),
@@ -40,11 +43,12 @@ def check_against_robot(policy: Policy, urdf: Urdf) -> Arm:
     if chain_problems:
         raise PolicyError(problems)
     try:
-        arm = Arm(urdf, robot.joint_names, robot.base_frame, robot.ee_frame)
+        arm = arm_of(policy, urdf)
     except ModelError as error:
         reason = f"{error}. Check joint_names, base_frame and ee_frame"
         raise PolicyError([*problems, Problem("robot.joint_names", reason)]) from error
-    problems += [*_workspace(policy, arm), *_zones(policy, arm), *_motion(policy, arm), *_gripper(policy, arm)]
+    problems += [*_workspace(policy, arm), *_zones(policy, arm), *_motion(policy, arm)]
+    problems += [*gripper_problems(policy, arm), *attachment_shapes(arm)]
     if problems:
         raise PolicyError(problems)
     return arm
@@ -147,23 +151,6 @@ def _zones(policy: Policy, arm: Arm) -> Iterator[Problem]:
 def _motion(policy: Policy, arm: Arm) -> Iterator[Problem]:
     if (step_m := policy.motion.max_cartesian_step_m) > _WRONG_UNIT_REACHES * arm.reach_m:
         yield Problem("motion.max_cartesian_step_m", f"{step_m:g} would limit nothing, as {_reach(arm)}. {_METRES}")
-
-
-def _gripper(policy: Policy, arm: Arm) -> Iterator[Problem]:
-    if (gripper := policy.gripper) is None:
-        return
-    if arm.max_opening_m is None:  # The URDF shows no parallel fingers, so only a wrong unit can be told.
-        if gripper.max_width_m > arm.reach_m:
-            yield Problem("gripper.max_width_m", f"{gripper.max_width_m:g} m is too wide, as {_reach(arm)}. {_METRES}")
-        return
-    fastest_mps = sum(joint.max_velocity for joint in arm.finger_joints)
-    for key, value, bound, unit in (
-        ("max_width_m", gripper.max_width_m, arm.max_opening_m, "m"),
-        ("max_speed_mps", gripper.max_speed_mps, fastest_mps, "m/s"),
-    ):
-        if value > bound + _ROUNDING:
-            advice = _METRES if value > _WRONG_UNIT_REACHES * bound else "Lower it"
-            yield Problem(f"gripper.{key}", f"{value:g} is more than the URDF's {bound:g} {unit}. {advice}")
 
 
 def _reach(arm: Arm) -> str:

@@ -38,13 +38,15 @@ class Source:
     def __init__(self) -> None:
         self.stamp = b""
         self.received_s = -math.inf
+        self.newest: tuple[bytes, float] | None = None
         self._fresh: deque[tuple[bytes, float]] = deque(maxlen=8)
 
     def hear(self, raw: bytes) -> None:
         """Keep a message, unless it repeats the last stamp."""
         if raw[_STAMP_BYTES] != self.stamp:
             self.stamp, self.received_s = raw[_STAMP_BYTES], time.monotonic()
-            self._fresh.append((raw, self.received_s))
+            self.newest = raw, self.received_s
+            self._fresh.append(self.newest)
 
     def take(self) -> list[tuple[bytes, float]]:
         """Remove and return the last few messages that were kept, oldest first, each with its time of arrival."""
