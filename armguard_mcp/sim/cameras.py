@@ -50,11 +50,13 @@ class Camera:
             Block(thing.box, ImageColor.getrgb(thing.entry.colour), thing.entry.label)
             for thing in cell.things.by_name.values()
         ]
-        return View(inverse_pose(self.pose(cell)), TABLE.min_m[:2], TABLE.max_m[:2], blocks, self._limbs(cell))
-
-    def _limbs(self, cell: Cell) -> list[Limb]:
         poses = cell.arm.body_poses(cell.dynamics.positions_rad)
-        tool = poses[-1] @ cell.arm.tcp_offset
+        if not self.on_wrist:  # the wrist camera may be inside the shape that stands for it
+            blocks += [Block(part.placed(poses).box, _HAND_COLOUR) for part in cell.surroundings.tool.attached]
+        return View(inverse_pose(self.pose(cell)), TABLE.min_m[:2], TABLE.max_m[:2], blocks, self._limbs(cell, poses))
+
+    def _limbs(self, cell: Cell, poses: Array) -> list[Limb]:
+        tool = poses[-1] @ cell.surroundings.tool.pads
 
         def on_tool(y_m: float, z_m: float) -> Array:
             point: Array = (tool @ (0.0, y_m, z_m, 1.0))[:3]

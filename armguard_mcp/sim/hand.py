@@ -1,10 +1,11 @@
-"""The Franka Hand behind franka_gripper's action servers."""
+"""The gripper, which behaves as a Franka Hand does behind franka_gripper's action servers."""
 
 import math
 from collections import deque
 from dataclasses import asdict
 
 from armguard_mcp.guard.safety.ports import GripperCommand
+from armguard_mcp.model.gripper import Gripper
 from armguard_mcp.sim.faults import Faults
 from armguard_mcp.sim.goal import Result, Ticket
 from armguard_mcp.sim.record import Record
@@ -15,7 +16,9 @@ MAX_SPEED_MPS = 0.1
 class Hand:
     """Every goal is accepted, none preempts another, and they run in turn."""
 
-    def __init__(self, max_width_m: float, record: Record, faults: Faults) -> None:
+    def __init__(self, max_width_m: float, record: Record, faults: Faults, gripper: Gripper | None = None) -> None:
+        self._shut_m = gripper.shut_m if gripper else 0.0
+        self._is_franka = gripper is None or gripper.slides_open  # any other takes every goal
         self._record = record
         self._faults = faults
         self._goals: deque[tuple[Ticket, GripperCommand]] = deque()
@@ -52,6 +55,11 @@ class Hand:
         if not ignored:
             self.halt([])
 
+    def hold(self) -> None:
+        """End every goal as canceled, and keep the fingers where they are."""
+        while self._goals:
+            self._finish(Result("canceled"))
+
     def halt(self, canceled: list[Ticket]) -> None:
         """Let go, and end every goal: these as canceled, the others as aborted."""
         self.release("stop")
@@ -65,6 +73,7 @@ class Hand:
             return
         # A grasp closes until it meets something, whatever width it was given.
         wanted_m = {"move": command.width_m, "grasp": 0.0, "home": self.max_width_m}[command.kind]
+        wanted_m = min(max(wanted_m, self._shut_m), self.max_width_m)
         between_m = max(self.object_width_m or 0.0, self.stopped_at_m or 0.0)
         end_m = max(wanted_m, between_m)
         reach_m = step_s * (MAX_SPEED_MPS if command.kind == "home" else min(command.speed_mps, MAX_SPEED_MPS))
@@ -79,12 +88,15 @@ class Hand:
             self.holding, self.force_n = reached and between_m > 0, command.force_n
         else:
             reached = end_m == wanted_m
+            if command.force_n and not reached:  # a position controller presses on against what blocks it
+                self.holding, self.force_n = True, command.force_n
         self._finish(Result("succeeded" if reached else "aborted"))
 
     def _refusal(self, command: GripperCommand) -> Result | None:
-        if command.kind != "home" and not (0 <= command.width_m <= self.max_width_m and command.speed_mps > 0):
+        is_in_range = not self._is_franka or 0 <= command.width_m <= self.max_width_m
+        if command.kind != "home" and not (is_in_range and command.speed_mps > 0):
             return Result("aborted", error="libfranka gripper: command failed")
-        if command.kind == "grasp" and self.holding:
+        if command.kind == "grasp" and self.holding and self._is_franka:
             return Result("aborted")
         return None
 

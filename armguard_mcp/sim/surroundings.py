@@ -77,6 +77,7 @@ class Surroundings:
         self._fixtures = {TABLE_NAME: Box.between(TABLE.min_m, TABLE.max_m)}
         self.things = Things(scene, self._fixtures, record)
         self._handling = Handling(arm, hand, self.things, self._fixtures, record)
+        self.tool = self._handling.tool
         self.pushes: list[Push] = []
         self.refresh(positions_rad)
 

@@ -1,4 +1,4 @@
-"""The franka_gripper node: its actions, its stop service and the fingers' joint states."""
+"""The gripper's node: franka_gripper, with its actions and its stop service, or else a controller."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,9 @@ from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
 from armguard_mcp.guard.safety.ports import GripperCommand
+from armguard_mcp.policy import Policy
 from armguard_mcp.ros.fake_fr3.action_server import CellAction
+from armguard_mcp.ros.fake_fr3.gripper_controller import GripperController
 from armguard_mcp.ros.fake_fr3.stamps import Stamps, set_stamp
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.goal import Result, Ticket
@@ -64,12 +66,20 @@ class _GenericAction(_FrankaAction):
 
 
 class Gripper:
-    def __init__(self, node: Node, cell: Cell, stamps: Stamps, *, with_franka_actions: bool) -> None:
+    def __init__(
+        self, node: Node, cell: Cell, stamps: Stamps, *, with_franka_actions: bool, policy: Policy | None = None
+    ) -> None:
         self._cell = cell
         self._stamps = stamps
+        self._actions: list[_FrankaAction | GripperController]
+        if policy and _is_a_controller(policy):
+            topic = policy.ros2.gripper_joint_states_topic or "gripper/joint_states"
+            self._states = node.create_publisher(JointState, topic.lstrip("/"), 1)
+            self._actions = [GripperController(node, cell, policy)]
+            return
         self._states = node.create_publisher(JointState, "franka_gripper/joint_states", 1)
         node.create_service(Trigger, "franka_gripper/stop", self._stop)
-        self._actions: list[_FrankaAction] = [_GenericAction(node, cell)]
+        self._actions = [_GenericAction(node, cell)]
         if with_franka_actions:
             from franka_msgs.action import Grasp, Homing, Move
 
@@ -81,7 +91,9 @@ class Gripper:
 
     def publish_state(self) -> None:
         if self._states.get_subscription_count() and "gripper_silent" not in self._cell.faults:
-            fingers = self._cell.arm.finger_positions(self._cell.hand.width_m)
+            arm, width_m = self._cell.arm, self._cell.hand.width_m
+            assert arm.gripper
+            fingers = arm.finger_positions(width_m) or {arm.gripper.joint: arm.gripper.position_at(width_m)}
             zeros = [0.0] * len(fingers)
             message = JointState(name=list(fingers), position=list(fingers.values()), velocity=zeros, effort=zeros)
             set_stamp(message.header.stamp, self._stamps.now_s())
@@ -96,6 +108,11 @@ class Gripper:
         self._cell.hand.stop()
         response.success = True
         return response
+
+
+def _is_a_controller(policy: Policy) -> bool:
+    ros2 = policy.ros2
+    return ros2.gripper_interface != "franka" and "franka_gripper" not in ros2.gripper_command_action.split("/")
 
 
 def _grasp(goal: Any) -> GripperCommand:

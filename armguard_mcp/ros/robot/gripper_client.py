@@ -46,6 +46,22 @@ class RosGripper:
         if self._fingers:
             self._fingers.gripper = model
 
+    @property
+    def closes_fully(self) -> bool:
+        """Whether a closing move may go on until it meets something. Under `auto` the server could be any."""
+        return self.is_generic and (self._is_like_franka or self._policy.ros2.gripper_interface == "auto")
+
+    @property
+    def _is_like_franka(self) -> bool:
+        """Franka's server grasps whenever it closes, fails unless it ends near the goal, and is idle if it is there.
+
+        ros2_control's controllers go to the goal's position, and press only as far as that.
+        """
+        ros2 = self._policy.ros2
+        is_controller = ros2.gripper_command_action.endswith(_ROS2_CONTROL_ACTION)
+        is_parallel = ros2.gripper_interface == "parallel_gripper_command"
+        return not (is_controller or is_parallel) and (self._model is None or self._model.slides_open)
+
     def sample(self) -> GripperSample | None:
         return self._fingers.sample() if self._fingers else None
 
@@ -67,17 +83,14 @@ class RosGripper:
         return self._last
 
     def _generic_goal(self, command: GripperCommand) -> Any:
-        (action_type, name), limits, model = self._kinds["move"], self._policy.gripper, self._model
+        (action_type, _), limits, model = self._kinds["move"], self._policy.gripper, self._model
         if model is None or limits is None:
             raise RobotError(f"which way opens the gripper is unknown, so it is not moved. {STATE_THE_STROKE}")
         goal, ros2 = action_type.Goal(), self._policy.ros2
         is_parallel = ros2.gripper_interface == "parallel_gripper_command"
-        # ros2_control's controllers take any position, and press only as far as that. Franka's server grasps by
-        # itself, but fails unless it ends near the width that it was given, and does nothing if it is there already.
-        is_like_franka = model.slides_open and not is_parallel and not name.endswith(_ROS2_CONTROL_ACTION)
         width_m = command.width_m
         if command.kind == "grasp":
-            width_m = max(width_m - _SQUEEZE_M, 0.0) if is_like_franka else limits.min_width_m
+            width_m = max(width_m - _SQUEEZE_M, 0.0) if self._is_like_franka else limits.min_width_m
         takes_width = model.slides_open and not is_parallel and not ros2.gripper_command_position_is_half_width
         position = width_m if takes_width else model.position_at(width_m)
         # A closing move presses too, and some servers read an effort of 0 as no limit.
