@@ -11,7 +11,7 @@ from armguard_mcp.model.rotations import Array
 
 # An encoder may read a little past the joint's limits. Further out, the driver and the model disagree.
 _OVERRUN_SHARE = 0.05
-_PAD_M = 0.0095  # from the end of a finger to the middle of its pad
+PAD_M = 0.0095  # from the end of a finger to the middle of its pad
 
 
 class Stroke(NamedTuple):
@@ -106,5 +106,5 @@ class Gripper:
             return np.zeros(3)
         position = self.position_at(width_m)
         end_m = np.array([np.interp(position, tips.positions, part) for part in tips.ends_m.T])
-        centre_m: Array = (end_m - _PAD_M * tips.along).round(4) + 0.0
+        centre_m: Array = (end_m - PAD_M * tips.along).round(4) + 0.0
         return centre_m
