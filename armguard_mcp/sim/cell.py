@@ -7,7 +7,7 @@ from pathlib import Path
 
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.urdf import load_urdf, parse_urdf
+from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import Policy, check_against_robot
 from armguard_mcp.sim.clock import Clock
@@ -40,10 +40,7 @@ class Cell:
 
     def __init__(
         self,
-        urdf_xml: str,
-        joint_names: Sequence[str],
-        base_frame: str,
-        ee_frame: str,
+        arm: Arm,
         home_rad: Sequence[float],
         *,
         driver: Driver = FRANKA,
@@ -54,7 +51,7 @@ class Cell:
         limit_nm: float = math.inf,
     ) -> None:
         """The limits change nothing in the cell: it only records the first wrench sample past them."""
-        self.arm = Arm(parse_urdf(urdf_xml), joint_names, base_frame, ee_frame)
+        self.arm = arm
         self.driver = driver
         self.clock = Clock()
         self._home_rad = tuple(home_rad)
@@ -73,12 +70,8 @@ class Cell:
         """The policy's robot at its home: its URDF if it names one, else the bundled FR3. Likewise the scene."""
         robot = policy.robot
         urdf = load_urdf(robot.urdf or share_folder() / "urdf" / "fr3.urdf")
-        check_against_robot(policy, urdf)
         return cls(
-            urdf.xml,
-            robot.joint_names,
-            robot.base_frame,
-            robot.ee_frame,
+            check_against_robot(policy, urdf),
             robot.home_joint_positions,
             driver=driver_for(policy),
             scene=load_scene(scene),
@@ -96,7 +89,7 @@ class Cell:
             self.arm.joint_names, self.dynamics, self.clock, self.record, self.faults
         )
         self.manager = ControllerManager(self.driver, self.controller, self.record, self.faults)
-        self.hand = Hand(self.arm.max_opening_m or 0.0, self.record, self.faults)
+        self.hand = Hand(self.arm.max_opening_m or 0.0, self.record, self.faults, self.arm.gripper)
         self.surroundings = Surroundings(
             self.arm, self._home_rad, self.hand, self._scene, self.record, feels_every_link=self.driver.is_franka
         )

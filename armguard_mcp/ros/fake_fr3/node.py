@@ -85,8 +85,8 @@ class FakeFr3(Node):
             (10.0, self._cameras.publish),
             (1 / priority.REVIEW_EVERY_S, priority.Precedence(priority.SIMULATOR).review),
         ]
-        if cell.arm.finger_joints:
-            gripper = Gripper(self, cell, stamps, with_franka_actions=has_franka_msgs)
+        if cell.arm.gripper:
+            gripper = Gripper(self, cell, stamps, with_franka_actions=has_franka_msgs, policy=policy)
             timers += [(15.0, gripper.publish_state), (30.0, gripper.publish_feedback)]
         self._refuse_remappings_out_of_the_namespace()
         description.publish_fixed()

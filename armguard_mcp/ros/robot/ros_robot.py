@@ -25,6 +25,7 @@ from armguard_mcp.guard.safety.ports import (
     SceneListing,
     Tolerances,
 )
+from armguard_mcp.model.gripper import Gripper
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
@@ -38,8 +39,8 @@ from armguard_mcp.ros.robot.contact import Contact
 from armguard_mcp.ros.robot.controllers import ControllerManager
 from armguard_mcp.ros.robot.endless import EndlessJoints
 from armguard_mcp.ros.robot.franka import Franka
-from armguard_mcp.ros.robot.gripper import Gripper
-from armguard_mcp.ros.robot.joint_states import ArmJoints, Fingers, Inbox
+from armguard_mcp.ros.robot.gripper_client import RosGripper
+from armguard_mcp.ros.robot.joint_states import ArmJoints, Inbox
 from armguard_mcp.ros.robot.other_joints import OtherJoints
 from armguard_mcp.ros.robot.scene import Scene
 from armguard_mcp.ros.robot.skills import Skills
@@ -69,11 +70,10 @@ class RosRobot:
         self._joints = ArmJoints(node, resolve(namespace, ros2.joint_states_topic), joint_names)
         self._endless = EndlessJoints(policy, self.description)
         fingers_topic = self._resolve_optional(ros2.gripper_joint_states_topic)
-        self._fingers = Fingers(node, fingers_topic, joint_names, ros2.gripper_width_scale) if fingers_topic else None
-        inboxes = [self._joints.inbox, *([self._fingers.inbox] if self._fingers else [])]
-        topics = {resolve(namespace, topic) for topic in ros2.other_joint_states_topics}
-        inboxes += [Inbox(node, topic) for topic in topics - {inbox.topic for inbox in inboxes}]
-        self._other_joints = OtherJoints(inboxes, joint_names)
+        topics = {fingers_topic, *(resolve(namespace, topic) for topic in ros2.other_joint_states_topics)}
+        inboxes = {self._joints.inbox.topic: self._joints.inbox}
+        inboxes |= {topic: Inbox(node, topic) for topic in topics - inboxes.keys() if topic}
+        self._other_joints = OtherJoints(list(inboxes.values()), joint_names)
         self._wrench_topic = self._resolve_optional(ros2.wrench_topic)
         self._torques_topic = self._resolve_optional(ros2.joint_torques_topic)
         self._contact = Contact(node, self._wrench_topic, self._torques_topic, policy)
@@ -81,7 +81,7 @@ class RosRobot:
         action = resolve(namespace, ros2.trajectory_action)
         self._arm = Action(runtime, node, FollowJointTrajectory, action, trajectory_failure)
         self._other_guards = OtherGuards(node, namespace, action)
-        self._gripper = Gripper(runtime, node, policy, namespace)
+        self._gripper = RosGripper(runtime, node, policy, namespace, inboxes.get(fingers_topic or ""))
         self._skills = Skills(runtime, node, policy, namespace)
         self._manager = ControllerManager(runtime, node, ros2, namespace)
         self._franka = Franka(runtime, node, ros2, namespace)
@@ -133,7 +133,7 @@ class RosRobot:
         return self._other_joints.readings()
 
     def gripper(self) -> GripperSample | None:
-        return self._fingers.sample() if self._fingers else None
+        return self._gripper.sample()
 
     def listen(self, listener: ContactListener) -> None:
         self._contact.listeners += (listener,)
@@ -144,8 +144,11 @@ class RosRobot:
     def cancel_arm_goals(self) -> None:
         self._arm.cancel_all()
 
+    def use_gripper(self, gripper: Gripper | None) -> None:
+        self._gripper.use(gripper)
+
     def closes_fully(self) -> bool:
-        return self._gripper.is_generic
+        return self._gripper.closes_fully
 
     def start_gripper(self, command: GripperCommand) -> Goal:
         return self._gripper.start(command)
