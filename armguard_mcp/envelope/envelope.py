@@ -9,7 +9,7 @@ from armguard_mcp.contract.shapes import Clearance, Violation
 from armguard_mcp.envelope.collisions import Contacts
 from armguard_mcp.envelope.escape import NoEscape, check_escape
 from armguard_mcp.envelope.form import duration_violations, form_violations, malformed
-from armguard_mcp.envelope.handling import drop_violations, finger_violations, is_expected
+from armguard_mcp.envelope.handling import drop_violations, fall_m, finger_violations, is_expected
 from armguard_mcp.envelope.joints import JointRules
 from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.scene import Finding
@@ -186,6 +186,11 @@ class Envelope:
         if around.held is None:
             return []
         return drop_violations(self._worlds.at_zero(around), around.held, self.arm.tcp_pose(q), self._ground_m)
+
+    def fall_m(self, tcp_pose: Array, around: Conditions) -> float:
+        """How far what the hand holds would fall from here."""
+        assert around.held
+        return fall_m(self._worlds.at_zero(around), around.held, tcp_pose, self._ground_m)
 
     def touch_limit_m(self, q: Vector, conditions: Conditions) -> tuple[str, float] | None:
         """The touchable surface that a touch from here is aimed at, and how far the touch may go."""

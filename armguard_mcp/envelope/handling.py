@@ -32,7 +32,7 @@ _UP = np.array([0.0, 0.0, 1.0])
 def is_expected(pair: Pair, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
     """Whether a pair within the margin is a finger beside an object that it straddles, or a load at its support."""
     link, other = pair.link, pair.other
-    if link is world.payload and isinstance(other, Obstacle) and other in world.supports:
+    if link in world.loads and isinstance(other, Obstacle) and other in world.supports:
         return _meets_vertically(pair, other, world, sweep, opening_m, budget)
     if link.is_finger and isinstance(other, Thing):
         ends = sweep.poses[-1, [0, -1]] @ sweep.arm.tcp_offset
@@ -60,15 +60,20 @@ def finger_violations(
     return violations
 
 
-def drop_violations(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: float) -> list[Violation]:
-    """DROP, if letting go here is too far above what lies below. `ground_m` counts where nothing does."""
+def fall_m(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: float) -> float:
+    """How far what the hand holds is above what lies below it. `ground_m` counts where nothing does."""
     # Of a thing of unknown shape, only the part between the fingers is sure to be there.
     gripper = world.sweeper.arm.gripper
     pads_m = tcp_pose[:3, 3] + (tcp_pose[:3, :3] @ gripper.middle_m if gripper else 0.0)
     points_m = pads_m[None] if held.name is None else corners_m(held.placed(tcp_pose))
     lowest_m = np.array([*points_m.mean(axis=0)[:2], points_m[:, 2].min()])
     tops_m = [top_m(support) for support in world.supports if lies_under(support, lowest_m, _SUNK_AT_REST_M)]
-    height_m = float(lowest_m[2] - max(tops_m, default=ground_m))
+    return float(lowest_m[2] - max(tops_m, default=ground_m))
+
+
+def drop_violations(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: float) -> list[Violation]:
+    """DROP, if letting go here is too far above what lies below."""
+    height_m = fall_m(world, held, tcp_pose, ground_m)
     if height_m <= MAX_DROP_M:
         return []
     what = "whatever is between the fingers" if held.name is None else held.label

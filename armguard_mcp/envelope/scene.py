@@ -13,7 +13,6 @@ from armguard_mcp.envelope.sweep import CHORD_ERROR_M
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.hulls import Hull, Point, spread_directions
 from armguard_mcp.model.obstacles import Obstacle, ObstacleField
-from armguard_mcp.model.other_links import OtherLink
 from armguard_mcp.model.proximity import Approach, Budget, DistanceQuery, closest_approach
 from armguard_mcp.model.rotations import Array
 
@@ -46,7 +45,7 @@ class Pair(NamedTuple):
         own, other = self.link.hull_over(opening_m), self.other
         if isinstance(other, Link):
             return own, other.hull_over(opening_m)
-        return own, other.hull if isinstance(other, OtherLink) else other
+        return own, other.hull or other
 
     def approach(self, poses: Array, opening_m: Opening, query: DistanceQuery, budget: Budget) -> Approach | None:
         """The closest approach over some knots."""
@@ -112,8 +111,8 @@ class Scene:
         corners = [(links[i].body, links[i].hull.support(direction)) for i in probed for direction in _PROBE_DIRECTIONS]
         self._probes = _CarriedPoints(corners)
         self._probe_exemptions_m = self._exemptions_m[:, :, probed].repeat(len(_PROBE_DIRECTIONS), axis=2)
-        # A point in the box around a link need not be near the link.
-        self._probe_exemptions_m[[isinstance(obstacle, OtherLink) for obstacle in obstacles]] = math.inf
+        # A point in the box around a link or a mesh need not be near it.
+        self._probe_exemptions_m[[obstacle.hull is not None for obstacle in obstacles]] = math.inf
 
         sphere_pairs = [
             [(first, second) for first in own[link] for second in own[other]]

@@ -69,11 +69,7 @@ def shift_m(before: SceneObject | Payload | Shape, after: SceneObject | Payload 
 
 def finger_axis(arm: Arm) -> Array | None:
     """The direction in which the fingers part, in the TCP's frame. None without a parallel gripper."""
-    if not arm.finger_joints:
-        return None
-    joint = arm.finger_joints[0]
-    axis: Array = arm.tcp_offset[:3, :3].T @ arm.mount(joint.child).offset[:3, :3] @ joint.axis
-    return axis
+    return arm.gripper.fingertips.across if arm.gripper and arm.gripper.fingertips else None
 
 
 def span_m(arm: Arm, tcp_pose: Array, thing: SceneObject) -> tuple[float, float]:

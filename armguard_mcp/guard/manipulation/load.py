@@ -34,6 +34,7 @@ class HeldLoad:
         self._box = (
             Payload(None, gripper.payload_center_m, (0.0, 0.0, 0.0, 1.0), gripper.payload_size_m) if gripper else None
         )
+        self._is_box_placed = bool(gripper and "payload_center_m" in gripper.model_fields_set)
         self._known: _Known | None = None
         self.in_hand: SceneObject | None = None
 
@@ -41,7 +42,11 @@ class HeldLoad:
         """Return what the fingers are closed on: an object of the scene, or else the policy's box."""
         if state is HandState.EMPTY:
             return None
-        return self._known.payload if self._known and self._known.grip == self._hand.grips else self._box
+        if self._known and self._known.grip == self._hand.grips:
+            return self._known.payload
+        if self._box is None or self._is_box_placed or (gripper := self._hand.gripper) is None:
+            return self._box
+        return replace(self._box, position_m=tuple(gripper.middle_m.tolist()))
 
     def identify(self, arm: Arm, tcp_pose: Array, objects: tuple[SceneObject, ...]) -> None:
         """Look for an object that fills the gap between the fingers of an arm at rest."""
@@ -65,8 +70,9 @@ class HeldLoad:
 
 
 def _fills_the_gap(arm: Arm, tcp_pose: Array, thing: SceneObject, opening_m: float, fit_m: float) -> bool:
-    if opening_m <= EMPTY_M or math.dist(tcp_pose[:3, 3], thing.position_m) > sum(thing.size_m) + _FINGERTIP_M:
+    pads_m = tcp_pose[:3, 3] + (tcp_pose[:3, :3] @ arm.gripper.centre_m(opening_m) if arm.gripper else 0.0)
+    if opening_m <= EMPTY_M or math.dist(pads_m, thing.position_m) > sum(thing.size_m) + _FINGERTIP_M:
         return False
     low_m, high_m = span_m(arm, tcp_pose, thing)
     fits = abs(high_m - low_m - opening_m) <= fit_m and abs(low_m + high_m) / 2 <= opening_m / 2
-    return fits and distance_m(tcp_pose[:3, 3], thing) <= _FINGERTIP_M
+    return fits and distance_m(pads_m, thing) <= _FINGERTIP_M

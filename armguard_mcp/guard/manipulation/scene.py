@@ -4,20 +4,25 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from armguard_mcp.envelope import Conditions
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.manipulation.hand import Hand
 from armguard_mcp.guard.manipulation.load import HeldLoad
+from armguard_mcp.guard.manipulation.moved import MovedObjects
 from armguard_mcp.guard.manipulation.touch import TouchHistory
+from armguard_mcp.guard.safety.changes import PAYLOAD_SHIFT_M
 from armguard_mcp.guard.safety.mode import Mode
-from armguard_mcp.guard.safety.ports import Robot, SceneListing
+from armguard_mcp.guard.safety.ports import Robot, SceneBusy, SceneListing
 from armguard_mcp.guard.safety.sensors import REST_SPEED_RADPS, peak_speed_radps
-from armguard_mcp.guard.safety.snapshot import HandView, SceneView
-from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.payload import Payload, shift_m
+from armguard_mcp.guard.safety.snapshot import HandState, HandView, SceneView
+from armguard_mcp.model.geometry import moves_apart
+from armguard_mcp.model.objects import NO_TURN, Attachment, SceneObject
+from armguard_mcp.model.payload import Payload, corners_m, object_label, shift_m
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
+from armguard_mcp.text import quoted
 
 MAX_OBJECTS = 256
 """Some checks run on the loop that also serves a stop, and their work grows with the scene."""
@@ -26,26 +31,50 @@ REST_PERIOD_S = 1.0
 MAX_AGE_S = 2.0
 # Under this, a change in the other joints is taken for noise, so that the envelope can reuse its model of the cell.
 _NOISE_M = 0.0002
+_SETTLING_M = 0.01
+_OCTOMAP = (
+    "MoveIt's scene has an octomap, which the built-in planner does not see. The operator must set ros2.planner to "
+    "moveit, or clear the octomap"
+)
+
+
+@dataclass
+class _Carry:
+    """An object of the scene on its way in the hand.
+
+    Attributes:
+        tcp_pose: Where the hand was last seen with it.
+        grasped_at: Where it was when the fingers were last known to squeeze it.
+    """
+
+    grip: int
+    payload: Payload
+    tcp_pose: Array
+    grasped_at: SceneObject
+    came_along: bool = True
 
 
 class SceneState:
     """Implements `Surroundings`."""
 
-    def __init__(self, robot: Robot, policy: Policy, mode: Mode) -> None:
+    def __init__(self, robot: Robot, policy: Policy, mode: Mode, moved: MovedObjects) -> None:
         self._robot, self._mode, self._max_joint_age_s = robot, mode, policy.ros2.joint_state_max_age_s
         self.hand = Hand(robot, policy)
         self.touches = TouchHistory()
         self._load = HeldLoad(self.hand, policy)
         self._listing: SceneListing | None = None
+        self._moved, self._plans_with_moveit = moved, policy.ros2.planner == "moveit"
+        self._objects: tuple[SceneObject, ...] = ()
+        self._carry: _Carry | None = None
         self._problem: str | None = "the scene has not been read yet"
-        self._read_s = -math.inf
+        self._read_s = self._vouched_s = -math.inf
         self._losses, self._last_lost = 0, tuple[str, ...]()
         self._other_joints: tuple[tuple[str, float], ...] = ()
 
     @property
     def objects(self) -> tuple[SceneObject, ...]:
-        """As last read, a held one too."""
-        return self._listing.objects if self._listing else ()
+        """As last read, a held one too, but those that the guard has moved since where it set them down."""
+        return self._objects
 
     @property
     def age_s(self) -> float | None:
@@ -56,14 +85,28 @@ class SceneState:
         """Take in the newest finger opening, and the positions of the other joints."""
         self.hand.update()
         self._other_joints = self._measure_other_joints()
+        self._follow_load()
+
+    async def read(self) -> None:
+        """Read the scene, waiting for a server that is busy. Raises `RobotError` if it cannot be read."""
+        while True:
+            with contextlib.suppress(SceneBusy):
+                return await self._read()
 
     async def refresh(self) -> None:
-        """Read the scene, and see what is in the hand. Raises `RobotError` if it does not answer, or is too large."""
+        """Read the scene, and see what is in the hand. Raises `RobotError` if no motion can be checked against it."""
         was_still = self._is_still()
-        await self._read()
+        await self.read()
+        if self._problem:
+            raise RobotError(self._problem)
+        self.update()
         # The scene and the joints are sampled apart, so only a still arm shows what is between its fingers.
         if was_still and self._is_still() and (pose := self._tcp_pose()) is not None:
             self._load.identify(self._mode.configured().arm, pose, self.objects)
+            held, found = self._load.payload(self.hand.view().state), self._load.in_hand
+            if held and found and self._carry is None:
+                self._carry = _Carry(self.hand.grips, held, pose, found)
+                self._moved.take(found, self._listed())
 
     async def keep_reading(self, is_moving: Callable[[], bool]) -> None:
         """Run for as long as the guard does."""
@@ -71,49 +114,127 @@ class SceneState:
             await asyncio.sleep(MOVING_PERIOD_S)
             if self._mode.envelope and (is_moving() or self._robot.now_s() - self._read_s > REST_PERIOD_S):
                 with contextlib.suppress(RobotError):  # it is kept as the problem
-                    await self._read()
+                    await self.read()
 
     def view(self) -> tuple[HandView, SceneView, Conditions]:
         """Say what is known, by the last reading of the scene, and change nothing."""
-        hand, other_joints = self.hand.view(), self._measure_other_joints()
-        is_old = self._robot.now_s() - self._read_s > MAX_AGE_S
+        hand, other_joints, listing = self.hand.view(), self._measure_other_joints(), self._listing
+        is_old = self._robot.now_s() - self._vouched_s > MAX_AGE_S
         problem = self._problem or (f"the scene has not answered for over {MAX_AGE_S:g} s" if is_old else None)
         needed = self._mode.envelope.other_joints if self._mode.envelope else ()
         unknown = tuple(name for name in needed if name not in dict(other_joints))
-        scene = SceneView(problem, not (problem or self._listing), unknown, self._losses, self._last_lost)
+        has_octomap = bool(listing and listing.has_octomap)
+        scene = SceneView(problem, not (problem or listing), unknown, self._losses, self._last_lost, has_octomap)
         held, pose = self._load.payload(hand.state), self._tcp_pose() if self.touches.has_way_back else None
         touched = None if pose is None else self.touches.came_along(pose[:3, 3])
-        return (
-            hand,
-            scene,
-            Conditions(held=held, objects=self._obstacles(held), touched=touched, other_joints=other_joints),
+        around = Conditions(
+            held=held,
+            objects=self._obstacles(held),
+            touched=touched,
+            other_joints=other_joints,
+            attached=self._attached(held),
         )
+        return hand, scene, around
+
+    def whereabouts(self) -> tuple[SceneObject, ...]:
+        """Every object where it is taken to be now, those that the arm carries too."""
+        objects, sample, envelope = list(self.objects), self._robot.joints(), self._mode.envelope
+        if sample and envelope:
+            arm, q = envelope.arm, sample.positions_rad
+            if self._carry and (left := self._place_left()):
+                objects[objects.index(left)] = self._carry.payload.placed(arm.tcp_pose(q))
+            names = {each.name for each in objects}
+            attached = [each for each in self._attached(None) if each.thing.name not in names]
+            objects += [each.thing.moved(arm.frame_pose(each.link, q)) for each in attached]
+        return tuple(objects)
 
     def load_mismatch(self) -> str | None:
         """Say so if the scene does not bear out what the hand is taken to hold."""
         held = self._load.payload(self.hand.view().state)
-        if held and held.name is not None and self._load.in_hand is None:
+        if held and held.name is not None and self._load.in_hand is None and not self._place_left():
             return f"The scene does not show {held.label} in the hand: it has slipped, or the scene does not follow it"
         return None
 
     async def _read(self) -> None:
         try:
             listing = await self._robot.scene()
-            if listing and len(listing.objects) > MAX_OBJECTS:
-                raise RobotError(
-                    f"the scene has {len(listing.objects)} objects, and the guard checks at most {MAX_OBJECTS}"
-                )
+            listing = listing and self._admitted(listing)
+        except SceneBusy:
+            self._vouched_s = self._robot.now_s()
+            raise
         except RobotError as error:
             self._problem = f"the scene cannot be read: {error.why}"
             raise
         if listing and self._listing and listing.server != self._listing.server:
-            kept = {each.name for each in listing.objects}
-            if lost := tuple(each.name for each in self.objects if each.name not in kept):
+            kept = {each.name for each in (*listing.objects, *(each.thing for each in listing.attached))}
+            known = (*self.objects, *(each.thing for each in self._listing.attached))
+            if lost := tuple(dict.fromkeys([*(e.name for e in known if e.name not in kept), *self._moved.names])):
                 self._losses, self._last_lost = self._losses + 1, lost
-        self._listing, self._problem, self._read_s = listing, None, self._robot.now_s()
+        if listing:
+            self._moved.review(listing)
+        self._listing, self._read_s = listing, self._robot.now_s()
+        self._objects, self._vouched_s = self._moved.corrected(self._listed()) if listing else (), self._read_s
+        self._problem = _OCTOMAP if listing and listing.has_octomap and not self._plans_with_moveit else None
+
+    def _admitted(self, listing: SceneListing) -> SceneListing:
+        """The listing, with what is attached to the base among the objects. Raises if it cannot be checked."""
+        if (count := len(listing.objects) + len(listing.attached)) > MAX_OBJECTS:
+            raise RobotError(f"the scene has {count} objects, and the guard checks at most {MAX_OBJECTS}")
+        if not listing.attached:
+            return listing
+        arm = self._mode.configured().arm
+        for each in listing.attached:
+            if each.link not in arm.frames or moves_apart(arm, each.link):
+                where = f"{quoted(each.link)}, which is no link of this arm or its base"
+                raise RobotError(f"{object_label(each.thing.name)} is attached to {where}")
+        mounts = [(each, arm.mount(each.link)) for each in listing.attached]
+        standing = [each.thing.moved(mount.offset) for each, mount in mounts if not mount.body]
+        moving = tuple(each for each, mount in mounts if mount.body)
+        return replace(listing, objects=(*listing.objects, *standing), attached=moving)
+
+    def _listed(self) -> tuple[SceneObject, ...]:
+        return self._listing.objects if self._listing else ()
+
+    def _follow_load(self) -> None:
+        """Keep track of an object in the hand, and remember where it is let go."""
+        carry, envelope, state = self._carry, self._mode.envelope, self.hand.view().state
+        if carry is None or envelope is None:
+            return
+        if (held := self._load.payload(state)) and carry.grip == self.hand.grips:
+            carry.payload, carry.tcp_pose = held, carry.tcp_pose if (pose := self._tcp_pose()) is None else pose
+            if state is HandState.GRASPING:
+                carry.grasped_at = held.placed(carry.tcp_pose)
+            elif shift_m(carry.grasped_at, held.placed(carry.tcp_pose)) > PAYLOAD_SHIFT_M:
+                carry.came_along = False
+            return
+        around = Conditions(held=carry.payload, objects=self._obstacles(carry.payload))
+        landed = _fallen(carry.payload.placed(carry.tcp_pose), max(envelope.fall_m(carry.tcp_pose, around), 0.0))
+        self._moved.release(landed, self._listed(), came_along=carry.came_along)
+        self._carry, self._objects = None, self._moved.corrected(self._listed())
+
+    def _place_left(self) -> SceneObject | None:
+        """The object that stands for the one in the hand, if that has surely left it."""
+        return self._moved.place_left(self.objects) if self._carry and self._carry.came_along else None
+
+    def _attached(self, held: Payload | None) -> tuple[Attachment, ...]:
+        """A grasped object that someone attaches in the scene too counts once."""
+        attached, envelope = self._listing.attached if self._listing else (), self._mode.envelope
+        if not (attached and held and envelope):
+            return attached
+        arm = envelope.arm
+        in_hand = held.placed(arm.tcp_offset)
+
+        def is_held(each: Attachment) -> bool:
+            mount = arm.mount(each.link)
+            is_there = shift_m(each.thing.moved(mount.offset), in_hand) <= PAYLOAD_SHIFT_M
+            return each.thing.name == held.name and mount.body == len(arm.joint_names) and is_there
+
+        return tuple(each for each in attached if not is_held(each))
 
     def _obstacles(self, held: Payload | None) -> tuple[SceneObject, ...]:
-        """Every object but the one in the hand. One that was listed away from the hand counts in both places."""
+        """Every object but the one in the hand. One that may not have come along counts in both places."""
+        if held and (left := self._place_left()):
+            return tuple(each for each in self.objects if each is not left)
         if held is None or (in_hand := self._load.in_hand) is None:
             return self.objects
         namesakes = [each for each in self.objects if each.name == in_hand.name]
@@ -138,3 +259,13 @@ class SceneState:
     def _tcp_pose(self) -> Array | None:
         sample, envelope = self._robot.joints(), self._mode.envelope
         return envelope.arm.tcp_pose(sample.positions_rad) if sample and envelope else None
+
+
+def _fallen(thing: SceneObject, fall_m: float) -> SceneObject:
+    """An object once it has fallen. Something unlisted may have caught it, so a longer fall fills its whole way."""
+    if fall_m <= _SETTLING_M:
+        x, y, z = thing.position_m
+        return replace(thing, position_m=(x, y, z - fall_m))
+    points_m = corners_m(thing)
+    low_m, high_m = points_m.min(axis=0) - (0.0, 0.0, fall_m), points_m.max(axis=0)
+    return SceneObject(thing.name, tuple(((low_m + high_m) / 2).tolist()), NO_TURN, tuple((high_m - low_m).tolist()))

@@ -139,7 +139,7 @@ class Latch:
         if state == self._written:
             return
         try:
-            _replace_durably(self._path, state.model_dump_json(indent=1).encode() + b"\n")
+            replace_durably(self._path, state.model_dump_json(indent=1).encode() + b"\n")
         except OSError as error:
             logger.error("cannot write the latch %s: %s", self._path, error.strerror)
             self._written = None
@@ -151,7 +151,7 @@ class Latch:
         self._written = state
 
 
-def _replace_durably(path: Path, content: bytes) -> None:
+def replace_durably(path: Path, content: bytes) -> None:
     draft = path.with_suffix(".new")
     with draft.open("wb") as file:
         file.write(content)

@@ -63,6 +63,7 @@ class SceneView:
         unknown_joints: The joints that are not the arm's and have no fresh position.
         losses: Counts the times that a restart of the scene's server lost objects.
         last_lost: The names of those that the last one lost.
+        has_octomap: The scene also has occupied space, which only MoveIt checks.
     """
 
     problem: str | None
@@ -70,6 +71,7 @@ class SceneView:
     unknown_joints: tuple[str, ...]
     losses: int
     last_lost: tuple[str, ...]
+    has_octomap: bool = False
 
 
 @dataclass(frozen=True, slots=True)

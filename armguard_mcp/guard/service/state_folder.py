@@ -11,6 +11,7 @@ from armguard_mcp.paths import AUDIT_FILE, LATCH_FILE, state_root
 from armguard_mcp.sockets import identity
 
 _LOCK_FILE = "guard.lock"
+_MOVED_FILE = "moved_objects.json"
 
 
 class FolderInUse(ArmguardError):
@@ -65,6 +66,10 @@ class StateFolder:
     @property
     def audit_file(self) -> Path:
         return self.path / AUDIT_FILE
+
+    @property
+    def moved_file(self) -> Path:
+        return self.path / _MOVED_FILE
 
     def close(self) -> None:
         if self._lock:

@@ -10,9 +10,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
-from armguard_mcp.model.arm import Arm
 from armguard_mcp.paths import import_path
-from armguard_mcp.policy import Policy
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,19 +25,19 @@ MAX_WAITING = 8
 class Worker(Generic[S]):
     """Runs one task at a time. A worker that dies or overruns is replaced, and only that task fails."""
 
-    def __init__(self, name: str, build: Callable[[Policy, Arm], S]) -> None:
+    def __init__(self, name: str, build: Callable[..., S]) -> None:
         """`build` makes, in the process, the subject that each task is given first."""
         self._name, self._build = name, build
-        self._setup: tuple[Callable[[Policy, Arm], S], Policy, Arm] | None = None
+        self._setup: tuple[object, ...] | None = None
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
         self._waiting = 0
 
-    async def start(self, policy: Policy, arm: Arm, *, lazily: bool = False) -> None:
-        """Set the worker up for this robot. With `lazily`, its process starts only with its first task."""
+    async def start(self, *given: object, lazily: bool = False) -> None:
+        """Set the worker up with `build(*given)`. With `lazily`, its process starts only with its first task."""
         async with self._turn:
             await self._end_process()
-            self._setup = self._build, policy, arm
+            self._setup = self._build, *given
             if not lazily:
                 await self._spawn()
 

@@ -84,8 +84,8 @@ async def lookup_transform(context: Context, _call: Call, request: requests.Look
 async def list_objects(context: Context, _call: Call, _request: requests.NoArguments) -> results.Objects:
     """Of a crowded scene, those nearest to the robot's base are listed."""
     context.kernel.mode.configured()
-    listing = await context.kernel.robot.scene()
-    found = listing.objects if listing else ()
+    await context.scene.read()
+    found = context.scene.whereabouts()
     nearest = sorted(found, key=lambda each: math.hypot(*each.position_m))[:MAX_LISTED_OBJECTS]
     listed = [
         results.Object(
@@ -100,7 +100,7 @@ async def list_objects(context: Context, _call: Call, _request: requests.NoArgum
         frame_id=context.policy.robot.base_frame,
         objects=listed,
         omitted=len(found) - len(listed),
-        has_scene=listing is not None,
+        has_scene=context.scene.age_s is not None,
     )
 
 

@@ -1,13 +1,14 @@
 """Calls to move_group, from a node and a thread of their own.
 
-rclpy decodes a reply on the thread that spins the client. A long trajectory or a scene with meshes takes from
-milliseconds to seconds, which the thread that watches force cannot spare.
+rclpy decodes a reply on the thread that spins the client. A long trajectory takes many milliseconds, which the thread
+that watches force cannot spare.
 """
 
 import asyncio
+import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -15,24 +16,22 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
 from armguard_mcp.errors import RobotError
+from armguard_mcp.ros.moveit.calls import POLL_S, Call, Service, helper_node
 
 T = TypeVar("T")
-
-# A client takes a moment to find a server that is running.
-ABSENT_AFTER_S = 1.0
-_POLL_S = 0.02
 
 
 class Link:
     """Holds one conversation at a time, since move_group answers one call at a time."""
 
-    def __init__(self, owner: Node, name: str = "moveit") -> None:
-        self._name = name
-        self._owner = owner
-        self._thread = ThreadPoolExecutor(1, name)
+    def __init__(self, owner: Node, names: Mapping[Any, str]) -> None:
+        """`names` has the name of each type of service."""
+        self._thread = ThreadPoolExecutor(1, "moveit")
         self._closing = threading.Event()
-        self._executor: Any = None
-        self._clients: dict[str, Any] = {}
+        self._node = helper_node(f"{owner.get_name()}_moveit", owner.get_namespace(), owner.context)
+        self._executor = SingleThreadedExecutor(context=owner.context)
+        self._executor.add_node(self._node)
+        self._services = {srv_type: Service(self._node, srv_type, name) for srv_type, name in names.items()}
 
     async def run(self, conversation: Callable[[], T], patience_s: float) -> T:
         """Run a function that uses `call`, unless others keep it waiting for longer than `patience_s`."""
@@ -46,51 +45,20 @@ class Link:
         finally:
             result.cancel()
 
-    def call(self, srv_type: Any, name: str, request: Any, timeout_s: float) -> Any:
+    def call(self, srv_type: Any, request: Any, timeout_s: float) -> Any:
         """Block for a service's reply. Raises `RobotError` if it is late, or if there is no server or it leaves."""
-        client = self._client(srv_type, name)
         deadline_s = time.monotonic() + timeout_s
-        seen_s, pending = time.monotonic(), None
-        try:
-            while pending is None or not pending.done():
-                now_s = time.monotonic()
-                if client.service_is_ready():
-                    seen_s = now_s
-                    if pending is None:
-                        pending = client.call_async(request)
+        with contextlib.closing(Call(self._services[srv_type], request)) as call:
+            while (reply := call.reply()) is None:
                 if self._closing.is_set():
                     raise RobotError("the guard is shutting down")
-                if now_s - seen_s > ABSENT_AFTER_S or (now_s > deadline_s and pending is None):
-                    gone = "no server for" if pending is None else "move_group left before it answered"
-                    raise RobotError(f"{gone} {name}. Start MoveIt, or correct the name in the policy's ros2 section")
-                if now_s > deadline_s:
-                    raise RobotError(f"no answer from {name} within {timeout_s:g} s. Look at move_group's log")
-                self._executor.spin_once(timeout_sec=_POLL_S)
-            return pending.result()
-        finally:
-            if pending is not None:
-                client.remove_pending_request(pending)
+                if time.monotonic() > deadline_s:
+                    raise call.lateness(timeout_s)
+                self._executor.spin_once(timeout_sec=POLL_S)
+        return reply
 
     def close(self) -> None:
         self._closing.set()
         self._thread.shutdown(cancel_futures=True)
-        if self._executor:
-            self._executor.shutdown()
-            self._node.destroy_node()
-
-    def _client(self, srv_type: Any, name: str) -> Any:
-        if self._executor is None:
-            owner = self._owner
-            self._node = Node(
-                f"{owner.get_name()}_{self._name}",
-                namespace=owner.get_namespace(),
-                context=owner.context,
-                use_global_arguments=False,  # they would give it the guard's name and parameters
-                start_parameter_services=False,
-                enable_rosout=False,
-            )
-            self._executor = SingleThreadedExecutor(context=owner.context)
-            self._executor.add_node(self._node)
-        if name not in self._clients:
-            self._clients[name] = self._node.create_client(srv_type, name)
-        return self._clients[name]
+        self._executor.shutdown()
+        self._node.destroy_node()

@@ -20,9 +20,9 @@ from armguard_mcp.envelope.exemptions import holds_the_base, keeps_its_height, t
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.policy import Policy, Zone
+from armguard_mcp.ros.moveit.objects import ANY_GUARDS
 from armguard_mcp.ros.moveit.poses import pose_message
 
-ANY_GUARDS = "armguard:"
 _BEYOND_REACH_M = 0.5
 
 

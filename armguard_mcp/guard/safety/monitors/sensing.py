@@ -116,7 +116,10 @@ class SceneLive(_Sensing):
             return {"objects": "there is no scene, since workspace.scene_source is none"}
         if now and now.scene.is_absent:
             return {"objects": "there is no scene, since none was found"}
-        return {"objects": now.scene.problem} if now and now.scene.problem else {}
+        gaps = {"objects": now.scene.problem} if now and now.scene.problem else {}
+        if now and now.scene.has_octomap:
+            gaps["octomap"] = "only MoveIt checks its octomap, when it plans, and not once a plan is made"
+        return gaps
 
 
 class OtherJointsLive(_Sensing):

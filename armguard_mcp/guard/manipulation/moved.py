@@ -1,0 +1,132 @@
+"""Where the guard has put objects. A scene that nothing keeps up to date still lists them where they were taken."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from armguard_mcp.errors import ArmguardError
+from armguard_mcp.guard.safety.changes import not_among
+from armguard_mcp.guard.safety.latch import replace_durably
+from armguard_mcp.guard.safety.ports import SceneListing
+from armguard_mcp.model.objects import SceneObject
+
+logger = logging.getLogger(__name__)
+
+Objects = tuple[SceneObject, ...]
+
+
+@dataclass(frozen=True)
+class _Moved:
+    """One object that the guard has moved. Scene entries are kept as their boxes.
+
+    Attributes:
+        thing: The object, where it was set down.
+        outdated: The scene's entry for it, if that is known to show an empty place.
+        namesakes: The scene's entries of that name when it was first taken. Any other is news of it.
+    """
+
+    thing: SceneObject
+    outdated: SceneObject | None
+    namesakes: Objects
+
+    def stands(self, listed: Objects) -> bool:
+        """Whether the scene has said nothing new of the object."""
+        now = _boxes_named(listed, self.thing.name)
+        return not not_among([self.outdated], now) if self.outdated else not not_among(now, self.namesakes)
+
+
+_Box = tuple[str, tuple[float, float, float], tuple[float, float, float, float], tuple[float, float, float]]
+
+
+class _Stored(BaseModel):
+    server: str
+    moved: list[tuple[_Box, _Box | None, list[_Box]]]
+
+
+class MovedObjects:
+    """It outlasts the guard, in a file, for as long as the scene's server runs. Shapes then count as their box."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="moved-writer")
+        self._taken: _Moved | None = None
+        try:
+            stored = _Stored.model_validate_json(path.read_bytes()) if path.exists() else _Stored(server="", moved=[])
+        except (OSError, ValidationError):
+            raise ArmguardError(f"cannot read {path}. Make the scene show every object, then delete the file") from None
+        self._server = stored.server
+        self._moved = [
+            _Moved(SceneObject(*thing), outdated and SceneObject(*outdated), tuple(SceneObject(*box) for box in others))
+            for thing, outdated, others in stored.moved
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        return [each.thing.name for each in self._moved]
+
+    def review(self, listing: SceneListing) -> None:
+        """Forget whatever the scene has news of."""
+        is_same_run, self._server = listing.server == self._server, listing.server
+        self._keep([each for each in self._moved if is_same_run and each.stands(listing.objects)])
+
+    def corrected(self, listed: Objects) -> Objects:
+        """The scene's objects, with each that was moved where it was set down."""
+        objects = list(listed)
+        for each in self._moved:
+            if each.outdated and (entry := _entry_for(each.outdated, objects)):
+                objects.remove(entry)
+        return (*objects, *(each.thing for each in self._moved))
+
+    def take(self, thing: SceneObject, listed: Objects) -> None:
+        """The fingers have closed on one of the corrected objects."""
+        first_time = _Moved(thing, _box(thing), _boxes_named(listed, thing.name))
+        self._taken = next((each for each in self._moved if each.thing == thing), first_time)
+
+    def place_left(self, objects: Objects) -> SceneObject | None:
+        """The one of the corrected objects that shows the taken one where it was taken, if any still does."""
+        return self._taken and _entry_for(_box(self._taken.thing), objects)
+
+    def release(self, thing: SceneObject, listed: Objects, *, came_along: bool) -> None:
+        """The taken object is here now or, unless it surely `came_along`, perhaps still where it was."""
+        taken, self._taken = self._taken, None
+        if taken is None or not not_among([thing], [taken.thing]):
+            return
+        is_outdated = came_along and taken.outdated and _entry_for(taken.outdated, listed)
+        moved = _Moved(thing, taken.outdated if is_outdated else None, taken.namesakes)
+        others = [each for each in self._moved if not (came_along and each is taken)]
+        self._keep([*others, moved] if moved.stands(listed) else others)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _keep(self, moved: list[_Moved]) -> None:
+        if moved != self._moved:
+            self._moved = moved
+            rows = [(_row(m.thing), m.outdated and _row(m.outdated), list(map(_row, m.namesakes))) for m in moved]
+            stored = _Stored.model_validate({"server": self._server, "moved": rows})
+            self._writer.submit(self._write, stored.model_dump_json().encode())
+
+    def _write(self, content: bytes) -> None:
+        try:
+            replace_durably(self._path, content)
+        except OSError as error:
+            logger.error("cannot write %s, so a restart would forget moved objects: %s", self._path, error.strerror)
+
+
+def _box(thing: SceneObject) -> SceneObject:
+    return replace(thing, shapes=())
+
+
+def _row(thing: SceneObject) -> tuple[object, ...]:
+    return thing.name, thing.position_m, thing.xyzw, thing.size_m
+
+
+def _boxes_named(objects: Objects, name: str) -> Objects:
+    return tuple(_box(each) for each in objects if each.name == name)
+
+
+def _entry_for(box: SceneObject, objects: Objects | list[SceneObject]) -> SceneObject | None:
+    return next((each for each in objects if each.name == box.name and not not_among([_box(each)], [box])), None)
