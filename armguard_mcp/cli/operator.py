@@ -63,6 +63,17 @@ def _parser() -> argparse.ArgumentParser:
     watch.add_argument("--operator", required=True, type=_name, metavar="NAME", help="your name, for the audit log")
     watch.set_defaults(run=_watch)
 
+    init = subparsers.add_parser("init", help="draft a cautious policy from a running robot or a URDF, moving nothing")
+    init.add_argument("policy", nargs="?", type=_path, default="policy.yaml", help="to write; default: %(default)s")
+    source = init.add_mutually_exclusive_group()
+    source.add_argument("--urdf", type=_path, metavar="FILE", help="read this, and no running robot")
+    source.add_argument("--namespace", help="the running robot's, if there are several")
+    init.add_argument("--joint-limits", type=_path, metavar="FILE", help="MoveIt's joint_limits.yaml")
+    init.add_argument("--srdf", type=_path, metavar="FILE", help="MoveIt's SRDF, with xacro expanded")
+    init.add_argument("--tool-frame", metavar="LINK", help="the link at the tool point; it also picks one of two arms")
+    init.add_argument("--force", action="store_true", help="replace the files if they exist")
+    init.set_defaults(run=_init)
+
     check = subparsers.add_parser("check", help="check a policy file, and say what it allows")
     check.add_argument("policy", type=_path)
     check.add_argument("--urdf", type=_path, metavar="FILE", help="if the policy names none; default: the bundled FR3")
@@ -117,6 +128,12 @@ def _watch(options: argparse.Namespace) -> int:
     from armguard_mcp.console.watch import watch
 
     return watch(only_desk(options.state_dir), options.operator)
+
+
+def _init(options: argparse.Namespace) -> int:
+    from armguard_mcp.cli.init import init
+
+    return init(options)
 
 
 def _check(options: argparse.Namespace) -> int:
