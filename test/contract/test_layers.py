@@ -9,7 +9,7 @@ from armguard_mcp.contract.tools import TOOLS
 from armguard_mcp.guard.tools import HANDLERS
 
 PACKAGE = Path(armguard_mcp.__file__).parent
-LAYERS = ["contract", "model", "policy", "envelope", "planning", "picture", "audit"]
+LAYERS = ["contract", "model", "policy", "envelope", "planning", "drafting", "picture", "audit"]
 LAYERS += ["guard", "sim", "gateway", "console", "ros", "cli"]
 ONLY_IMPORTER = {"rclpy": "ros", "mcp": "gateway", "mcp_types": "gateway"}
 
