@@ -1,10 +1,14 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from armguard_mcp.model.trajectory import Trajectory
-from armguard_mcp.planning.requests import JointGoal, LineGoal, PlanningError, PoseGoal
+from armguard_mcp.model.urdf import load_urdf
+from armguard_mcp.planning.pipeline import Pipeline
+from armguard_mcp.planning.requests import JointGoal, LineGoal, PlanningError, PlanRequest, PoseGoal
+from armguard_mcp.policy import check_against_robot, load_policy
 
 CORNER = LineGoal((PoseGoal((0.4, 0.0, 0.487)), PoseGoal((0.4, 0.1, 0.487))))
 
@@ -165,3 +169,14 @@ def test_a_there_and_back_line_cannot_be_answered_by_standing_still(fr3):
 def test_an_adopted_motion_into_a_zone_is_rejected(fr3):
     goal = PoseGoal((0.62, 0.42, 0.30))
     assert "KEEP_OUT" in fr3.codes(fr3.pipeline.adopt(fr3.request(goal), fr3.plan(goal).trajectory))
+
+
+def test_an_endless_joint_that_the_planner_wrapped_goes_on_from_where_it_is():
+    policy = load_policy(Path(__file__).parents[1] / "support" / "cases" / "endless.yaml")
+    pipeline = Pipeline(policy, arm := check_against_robot(policy, load_urdf(policy.robot.urdf)))
+    postures = np.tile(policy.robot.home_joint_positions, (3, 1))
+    postures[:, 3] = 3.3, 3.15, 3.0
+    request = PlanRequest(tuple(postures[0]), JointGoal(tuple(postures[-1])), 0.1, 0.1)
+    postures[:2, 3] -= 2 * np.pi
+    adopted = pipeline.adopt(request, Trajectory(arm.joint_names, np.zeros(3), postures)).trajectory
+    assert adopted.positions_rad[[0, -1], 3] == pytest.approx([3.3, 3.0]) and np.ptp(adopted.positions_rad[:, 3]) < 0.31

@@ -11,7 +11,7 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 
-from armguard_mcp.guard.safety.ports import GripperSample, JointSample
+from armguard_mcp.guard.safety.ports import JointSample
 from armguard_mcp.ros.messages import best_effort, seconds
 
 MESSAGES_KEPT = 64
@@ -144,31 +144,6 @@ class ArmJoints:
             stamp_s=oldest.stamp_s,
             received_s=oldest.received_s,
         )
-
-
-class Fingers:
-    """The opening, from every joint on the gripper's own topic that is not the arm's."""
-
-    def __init__(self, node: Node, topic: str, arm_joints: Sequence[str], width_scale: float) -> None:
-        self.inbox = Inbox(node, topic)
-        self._arm_joints = set(arm_joints)
-        self._width_scale = width_scale
-        self._known: dict[str, Reading] = {}
-
-    def sample(self) -> GripperSample | None:
-        newest: dict[str, Reading] = {}
-        for message in self.inbox.unread():
-            newest = {name: message[name] for name in message.keys() - self._arm_joints} | newest
-            if self._known and self._known.keys() <= newest.keys():
-                break
-        for name, reading in newest.items():
-            if name not in self._known or self._known[name].stamp_s != reading.stamp_s:
-                self._known[name] = reading
-        if not self._known:
-            return None
-        oldest = min(self._known.values(), key=lambda finger: finger.received_s)
-        width_m = self._width_scale * sum(finger.position for finger in self._known.values())
-        return GripperSample(width_m, oldest.stamp_s, oldest.received_s)
 
 
 def readings(message: Any, received_s: float) -> dict[str, Reading]:
