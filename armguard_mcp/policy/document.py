@@ -37,6 +37,8 @@ _SYNTAX_SLIPS = {
     "\uff1a": "has a full-width colon (U+FF1A). Use a plain colon and a space",
     "```": "has a Markdown code fence. Remove the ``` lines",
 }
+# The scene's name, then an object's name after a star, then that object's position or count of shapes.
+_MOVEIT_SCENE = re.compile(rb"[^\n]*\n\* [^\n]*\n-?[0-9]")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30}|[1-9][0-9]{0,2}(_[0-9]{3}){1,9})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)")
 
@@ -89,13 +91,19 @@ def read_document(path: Path) -> Document:
             source = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise UnreadableError(f"cannot be read: {error.strerror}") from error
+    if _MOVEIT_SCENE.match(source):
+        raise UnreadableError(
+            "is a scene exported from MoveIt or RViz (.scene), not YAML. Import it in RViz beside a running "
+            "move_group, whose scene the guard reads, or list its boxes under `objects:` in a scene file for "
+            "the simulator"
+        )
     if len(source) > MAX_FILE_BYTES:
         raise UnreadableError(f"is larger than {MAX_FILE_BYTES >> 10} KiB. Is this the right file?")
     document = parse_document(source)
     if document.data is None:
         document.data = {}
     if not isinstance(document.data, Mapping):
-        raise UnreadableError("must be a YAML mapping, with lines such as `robot:`", document.lines[()])
+        raise UnreadableError("must be a YAML mapping, with lines of the form `key: value`", document.lines[()])
     return document
 
 

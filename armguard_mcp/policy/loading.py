@@ -22,6 +22,7 @@ from armguard_mcp.policy.schema import Policy
 from armguard_mcp.policy.wording import schema_faults
 
 _WHOLE_FILE = "(file)"
+_MOVEIT_KEYS = frozenset(f"has_{kind}_limits" for kind in ("position", "velocity", "acceleration", "jerk"))
 
 
 def bundled_policy_path() -> Path:
@@ -59,6 +60,13 @@ def load_policy(path: Path | str, *, ros2_config: Path | None = None, overrides:
         reason = f"this release reads formats 1 and {FORMAT}, not {version}. Upgrade armguard_mcp, or correct it"
         raise PolicyError([draft.problem(Fault(("version",), reason))], path)
 
+    if place := _moveit_limits(draft.data):
+        reason = (
+            "is in the format of MoveIt's joint_limits.yaml. Import that file with "
+            "`armguard init --urdf ROBOT.urdf --joint-limits FILE`, which writes a policy with these limits"
+        )
+        raise PolicyError([draft.problem(Fault(place, reason))], path)
+
     faults = [*draft.migrate(), *draft.settle_values(), *draft.resolve_files(path.parent)]
     policy, refused = None, []
     try:
@@ -70,6 +78,16 @@ def load_policy(path: Path | str, *, ros2_config: Path | None = None, overrides:
     if problems or policy is None:
         raise PolicyError(sorted(problems, key=lambda problem: (problem.source or "", problem.line or 0)), path)
     return policy
+
+
+def _moveit_limits(data: dict[str, Any]) -> Place | None:
+    """Return where MoveIt's table stands: as the whole file, or pasted with or without its heading."""
+    for place in (("joint_limits",), ("robot", "joint_limits"), ("robot", "joint_limits", "joint_limits")):
+        table = value_at(data, place)
+        for limits in table.values() if isinstance(table, dict) else ():
+            if isinstance(limits, dict) and not _MOVEIT_KEYS.isdisjoint(limits):
+                return place
+    return None
 
 
 class _Draft:

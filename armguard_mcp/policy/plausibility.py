@@ -22,6 +22,11 @@ _ROUNDING = 1e-9
 _SURFACE_ALLOWANCE = 1.1
 # A generous bound may be a few times the reach. Centimetres or millimetres make it far more than this many.
 _WRONG_UNIT_REACHES = 20
+# A zone beyond reach is furniture, unless it is outside any room, or far off and thicker than any furniture. A slip
+# of centimetres, millimetres or inches multiplies both the distance and the thickness.
+_ROOM_M, _FAR_M, _THICK_M = 10.0, 3.0, 1.0
+# Where the URDF sets no bound, more than four turns, or turns a second, is taken for degrees.
+_MOST_ENDLESS_RAD = 25.2
 _METRES = "Give metres, not millimetres"
 
 
@@ -40,6 +45,8 @@ def check_against_robot(policy: Policy, urdf: Urdf) -> Arm:
         *_joint_limits(policy, urdf),
         *_parked_joints(policy, urdf),
     ]
+    if not chain_problems:
+        problems += (chain_problems := list(_rails(policy, urdf)))
     if chain_problems:
         raise PolicyError(problems)
     try:
@@ -54,6 +61,12 @@ def check_against_robot(policy: Policy, urdf: Urdf) -> Arm:
     return arm
 
 
+def zone_notes(policy: Policy, arm: Arm) -> list[str]:
+    """Name the zones that no link can come near. They are checked all the same, as something held may reach them."""
+    names = ", ".join(zone.name for zone in policy.workspace.keep_out if _is_beyond_reach(policy, arm, zone))
+    return [f"{names}: beyond reach, as {_reach(arm)}. Check the units if that is a surprise"] if names else []
+
+
 def _chain_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
     yield from _link("robot.base_frame", policy.robot.base_frame, urdf)
     yield from _link("robot.ee_frame", policy.robot.ee_frame, urdf)
@@ -63,6 +76,20 @@ def _chain_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
         if name not in moving:
             reason = f"the URDF has no moving joint {quoted(name)}. {suggestion(name, unnamed)}"
             yield Problem(f"robot.joint_names.{index}", reason)
+
+
+def _rails(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
+    robot = policy.robot
+    under_the_base = [joint for joint in urdf.chain_to(robot.base_frame) if joint.kind != "fixed"]
+    sliding = [urdf.joints[name] for name in robot.joint_names if urdf.joints[name].kind == "prismatic"]
+    for path, joints, does in (("base_frame", under_the_base, "carries the base"), ("joint_names", sliding, "slides")):
+        if joints:
+            reason = (
+                f"joint {quoted(joints[0].name)} {does}. Rails, lifts, turntables and other moving bases are not "
+                "supported, because the zones would move with the arm. If that joint is locked in place, make it "
+                '`type="fixed"` at that position in a copy of the URDF, and list only the arm\'s own joints'
+            )
+            yield Problem(f"robot.{path}", reason)
 
 
 def _link_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
@@ -96,6 +123,9 @@ def _joint_limits(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
             if sign * (value - bound) > _ROUNDING:
                 advice = "Give radians, not degrees" if abs(value) > 2 * math.pi else "Narrow it"
                 reason = f"{value} is beyond the URDF's {bound} {unit}. {advice}"
+                yield Problem(f"robot.joint_limits.{name}.{key}", reason)
+            elif math.isinf(bound) and abs(value) > _MOST_ENDLESS_RAD:
+                reason = f"{value} is more than {_MOST_ENDLESS_RAD} {unit}, or four turns. Give radians, not degrees"
                 yield Problem(f"robot.joint_limits.{name}.{key}", reason)
 
 
@@ -139,13 +169,18 @@ def _workspace(policy: Policy, arm: Arm) -> Iterator[Problem]:
 
 
 def _zones(policy: Policy, arm: Arm) -> Iterator[Problem]:
-    # A margin in the wrong unit is reported by itself, and must not hide the zones'.
-    margin_m = policy.workspace.margin_m if policy.workspace.margin_m < arm.reach_m else 0.0
     for zone in policy.workspace.keep_out:
-        distance_m = _distance_from_base_m(zone)
-        if not distance_m <= _SURFACE_ALLOWANCE * arm.reach_m + margin_m:
+        distance_m, thickness_m = _distance_from_base_m(zone), 2 * min(zone.half_size_m)
+        is_furniture = distance_m <= (_ROOM_M if thickness_m < _THICK_M else _FAR_M)
+        if _is_beyond_reach(policy, arm, zone) and not is_furniture:
             reason = f"is {distance_m:.4g} m from the base and would protect nothing, as {_reach(arm)}"
             yield Problem(f"workspace.keep_out.{zone.name}", f"{reason}. {_METRES}, or remove the zone")
+
+
+def _is_beyond_reach(policy: Policy, arm: Arm, zone: Zone) -> bool:
+    # A margin in the wrong unit is reported by itself, and must not hide the zones'.
+    margin_m = policy.workspace.margin_m if policy.workspace.margin_m < arm.reach_m else 0.0
+    return not _distance_from_base_m(zone) <= _SURFACE_ALLOWANCE * arm.reach_m + margin_m
 
 
 def _motion(policy: Policy, arm: Arm) -> Iterator[Problem]:

@@ -41,8 +41,10 @@ A blank where `null` would turn a limit off |
 one name, `mode: always` without `execute`, no approval channel |
 | Bounds | A deadline, force, torque, speed or tolerance past the bound in the tables below. The error converts it \
 from the unit that it is most likely in |
-| Degrees | A joint limit wider than the URDF's, a parked joint outside its range |
-| Millimetres | A zone, floor or margin beyond the arm's reach. A box or `max_cartesian_step_m` \
+| Degrees | A joint limit wider than the URDF's, or past four turns on an endless joint. A parked \
+joint outside its range |
+| Millimetres | A floor or margin beyond the arm's reach. A zone beyond reach that is also over 10 m away, or \
+over 3 m away and at least 1 m thick; any other loads with a note. A box or `max_cartesian_step_m` \
 over 20 times the reach. A gripper wider or faster than the URDF's |
 | Robot | A frame, joint or link that the URDF lacks, joints out of order, a TCP outside the box at home, a link in a \
 zone or the floor at home, a parked joint that is the arm's or mimics another |

@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import pytest
 
-from armguard_mcp.model.urdf import load_urdf
+from armguard_mcp.envelope import Envelope
+from armguard_mcp.model.urdf import load_urdf, parse_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import PolicyError, Problem, check_against_robot, load_policy
 
+CASES = Path(__file__).parents[1] / "support" / "cases"
 SLIPS = [
     ("max: 1.5,", "max: 85,", "robot.joint_limits.fr3_joint2.max", "radians, not degrees"),
     ("{min: -1.5,", "{min: -1.7838,", "robot.joint_limits.fr3_joint2.min", "URDF's -1.7837 rad"),
@@ -52,22 +56,55 @@ def test_a_value_that_does_not_fit_the_robot_is_refused_with_its_line(edited, li
 
 
 @pytest.mark.parametrize(
-    ("zone", "in_reach"),
+    ("zone", "outcome"),
     [
-        ({"min": [550, 350, 0], "max": [800, 550, 600]}, False),
-        ({"min": [1.0, -50, -50], "max": [50, 50, 50]}, True),
-        ({"center": [3, 0, 0], "radius": 1.0}, False),
-        ({"center": [3, 0, 0], "radius": 2.0}, True),
-        ({"center": [3, 0, 0], "radius": 0.1, "height": 5}, False),
-        ({"center": [3, 0, 0], "radius": 0.1, "height": 5, "orientation": [0, 0.7071, 0, 0.7071]}, True),
-        ({"center": [2, 2, 0], "size": [5, 0.1, 0.1], "orientation": [0, 0, 0.3827, 0.9239]}, True),
-        ({"center": [2, 2, 0], "size": [5, 0.1, 0.1], "orientation": [0, 0, -0.3827, 0.9239]}, False),
-        ({"center": [1.7e308, 1.7e308, 0], "radius": 1, "orientation": [0, 0, 0.3827, 0.9239]}, False),
+        ({"min": [550, 350, 0], "max": [800, 550, 600]}, "refused"),
+        ({"min": [55, 35, 0], "max": [80, 55, 60]}, "refused"),
+        ({"center": [8, 0, 2], "size": [2, 2, 4]}, "refused"),
+        ({"center": [500, 0, 200], "radius": 0.05}, "refused"),
+        ({"center": [1.7e308, 1.7e308, 0], "radius": 1, "orientation": [0, 0, 0.3827, 0.9239]}, "refused"),
+        ({"center": [1.65, 0.85, -0.35], "size": [0.05, 0.05, 0.7]}, "noted"),
+        ({"center": [6, 0, 1], "size": [0.2, 8, 3]}, "noted"),
+        ({"center": [3, 0, 0], "radius": 1.0}, "noted"),
+        ({"center": [3, 0, 0], "radius": 0.1, "height": 5}, "noted"),
+        ({"center": [2, 2, 0], "size": [5, 0.1, 0.1], "orientation": [0, 0, -0.3827, 0.9239]}, "noted"),
+        ({"min": [1.0, -50, -50], "max": [50, 50, 50]}, "plain"),
+        ({"center": [3, 0, 0], "radius": 2.0}, "plain"),
+        ({"center": [3, 0, 0], "radius": 0.1, "height": 5, "orientation": [0, 0.7071, 0, 0.7071]}, "plain"),
+        ({"center": [2, 2, 0], "size": [5, 0.1, 0.1], "orientation": [0, 0, 0.3827, 0.9239]}, "plain"),
     ],
 )
-def test_a_zone_is_refused_only_if_all_of_it_is_beyond_reach(sample, urdf, zone, in_reach):
-    found = misfits(sample, urdf, {"workspace.keep_out": [{"name": "far", **zone}]})
-    assert [problem.path for problem in found] == ([] if in_reach else ["workspace.keep_out.far"])
+def test_a_zone_beyond_reach_loads_with_a_note_unless_it_is_in_a_wrong_unit(sample, urdf, zone, outcome):
+    changes = {"workspace.keep_out": [{"name": "far", **zone}], "workspace.touchable": []}
+    if outcome == "refused":
+        assert [problem.path for problem in misfits(sample, urdf, changes)] == ["workspace.keep_out.far"]
+    else:
+        policy = load_policy(sample, overrides=changes)
+        notes = Envelope(policy, check_against_robot(policy, urdf)).notes
+        assert any(note.startswith("far: beyond reach") for note in notes) == (outcome == "noted")
+
+
+def test_an_endless_joints_limits_in_degrees_are_refused():
+    file, urdf, limits = CASES / "endless.yaml", load_urdf(CASES / "endless.urdf"), "robot.joint_limits.j4"
+    assert misfits(file, urdf) == []
+    found = misfits(file, urdf, {f"{limits}.min": -180.0, f"{limits}.max": 180.0})
+    assert [problem.path for problem in found] == [f"{limits}.min", f"{limits}.max"]
+    assert all("not degrees" in problem.reason for problem in found)
+
+
+@pytest.mark.parametrize("name", ["rail_as_joint.yaml", "rail_parked.yaml"])
+def test_an_arm_on_a_rail_is_refused_as_such_and_loads_once_the_rail_is_fixed(name):
+    urdf = load_urdf(CASES / "rail.urdf")
+    (problem,) = misfits(CASES / name, urdf)
+    assert '"slide"' in problem.reason and "Rails" in problem.reason and "not supported" in problem.reason
+    assert misfits(CASES / "rail_parked.yaml", parse_urdf(urdf.xml.replace("prismatic", "fixed"))) == []
+
+
+def test_moveits_joint_limits_get_one_message_pasted_or_as_a_file(problems, tmp_path):
+    (tmp_path / "limits.yaml").write_text("joint_limits:\n  j1:\n    has_velocity_limits: true\n    max_velocity: 2\n")
+    for file in (CASES / "moveit_limits.yaml", tmp_path / "limits.yaml"):
+        (problem,) = problems(file)
+        assert "MoveIt's joint_limits.yaml" in problem.reason and "armguard init --urdf" in problem.reason
 
 
 def test_a_box_in_millimetres_is_refused_even_though_it_holds_the_home_position(sample, urdf):

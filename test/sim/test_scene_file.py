@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from armguard_mcp.cli.server import main
@@ -14,6 +16,11 @@ def saved(tmp_path):
         return tmp_path / "scene.yaml"
 
     return save
+
+
+def test_a_scene_that_rviz_exported_is_named_as_such():
+    with pytest.raises(SceneError, match=r"(?s)\(1 error.*exported from MoveIt or RViz"):
+        load_scene(Path(__file__).parents[1] / "support" / "cases" / "moveit_export.scene")
 
 
 def test_the_bundled_scene_has_three_cubes_and_a_tray_on_the_table(send):
