@@ -28,6 +28,7 @@ from armguard_mcp.model.proximity import Budget, OutOfBudget
 from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
+from armguard_mcp.policy.plausibility import zone_notes
 
 _JUDGE_STEPS = 30_000
 _SEGMENT_STEPS = 3_000
@@ -62,7 +63,7 @@ class Envelope:
         workspace = policy.workspace
         self._ground_m = workspace.box.min[2] if workspace.floor_z_m is None else workspace.floor_z_m
         self.other_joints = self._worlds.other_joints
-        self.notes = self._worlds.notes
+        self.notes = [*self._worlds.notes, *zone_notes(policy, arm)]
 
     def judge(self, trajectory: Trajectory, conditions: Conditions) -> Verdict:
         """Every rule that the trajectory breaks, along the spline that the controller will follow."""

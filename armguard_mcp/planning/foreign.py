@@ -20,6 +20,8 @@ _CORNER_COSINE = 0.94
 _SUSPECT_SLOWDOWN = 2.0
 # The caps have headroom, which a planner that keeps exactly to the limits may use.
 _TOLERATED_SLOWDOWN = 1 / JOINT_HEADROOM**0.25
+# Any trajectory that is timed to the limits overshoots them a little between its points.
+_NOTABLE_SLOWDOWN = 1.1
 
 
 def tidied(trajectory: Trajectory, names: tuple[str, ...], start: Array, tolerance_rad: float) -> Trajectory:
@@ -82,7 +84,21 @@ def within_caps(trajectory: Trajectory, caps: Caps) -> tuple[Trajectory, tuple[s
         retimed = _retimed(positions, caps)
         if retimed.duration_s * _SUSPECT_SLOWDOWN < trajectory.duration_s * slowdown:
             return retimed, (f"{why}, so it was timed afresh",)
-    return stretched(trajectory, slowdown), (f"{why}, so it takes {slowdown:.3g} times as long",)
+    notes = (f"{why}, so it takes {slowdown:.3g} times as long",) if slowdown >= _NOTABLE_SLOWDOWN else ()
+    return stretched(trajectory, slowdown), notes
+
+
+def ending_at(trajectory: Trajectory, end_rad: Array) -> Trajectory:
+    """A trajectory that ends within a goal's tolerance, bent smoothly to end at the goal itself."""
+    miss_rad, span_s = end_rad - trajectory.positions_rad[-1], trajectory.duration_s
+    if not span_s:
+        return Trajectory(trajectory.joint_names, np.zeros(2), np.array([trajectory.positions_rad[0], end_rad]))
+    s = trajectory.times_s[:, None] / span_s
+    blends = s * s * (3 - 2 * s), 6 * s * (1 - s) / span_s, (6 - 12 * s) / span_s**2
+    states = [
+        state + blend * miss_rad for state, blend in zip(trajectory.sample(trajectory.times_s), blends, strict=True)
+    ]
+    return Trajectory(trajectory.joint_names, trajectory.times_s, *states)
 
 
 def _retimed(positions: Array, caps: Caps) -> Trajectory:

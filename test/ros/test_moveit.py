@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 from types import SimpleNamespace
 
@@ -18,13 +19,13 @@ from moveit_msgs.srv import ApplyPlanningScene, GetPlanningScene
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.node import Node
 from rclpy.parameter import Parameter
-from shape_msgs.msg import Mesh, SolidPrimitive
+from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
 from std_msgs.msg import Header
 
 from armguard_mcp.errors import RobotError
 from armguard_mcp.model.rotations import pose_matrix
+from armguard_mcp.ros.moveit.link import Link
 from armguard_mcp.ros.moveit.poses import matrix_of, pose_message
-from armguard_mcp.ros.moveit.reader import SceneReader
 from armguard_mcp.ros.runtime import RosRuntime, eventually
 from support.agent import Human, point, text_of
 from support.ros_arm import SIM, fr3_policy
@@ -198,7 +199,7 @@ async def test_an_object_of_moveits_scene_is_named_in_the_rejection(cell):
 async def test_what_only_moveit_refuses_is_not_planned_for_it(cell):
     await cell.moveit.spoil("failure")
     error = await cell.agent.error("plan_to_pose", position=point(0.3, -0.3, 0.45))
-    assert "99999" in error and "The policy itself would allow this motion" in error
+    assert "99999" in error and "The policy itself would allow it" in error
 
 
 async def test_an_arm_in_a_zone_is_not_trapped_by_moveits_refusal_to_start_there(cell):
@@ -252,7 +253,8 @@ async def test_the_scenes_objects_are_listed_as_boxes_in_the_base_frame_without_
     can.primitives = [SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=[0.12, 0.03])]
     can.primitive_poses = [pose_message(pose_matrix((0.1, 0.0, 0.06)))]
     vertices = [pose_message(pose_matrix(v)).position for v in ((0, 0, 0), (0.2, 0, 0), (0, 0.1, 0), (0, 0, 0.04))]
-    wedge.primitives, wedge.meshes = [], [Mesh(vertices=vertices)]
+    faces = [MeshTriangle(vertex_indices=face) for face in itertools.combinations(range(4), 3)]
+    wedge.primitives, wedge.meshes = [], [Mesh(vertices=vertices, triangles=faces)]
     await cell.moveit.add(box("cube", (0.4, 0.1, 0.02), [0.04, 0.05, 0.06]), can, wedge)
     listed = {
         found["name"]: [number for part in ("position", "orientation", "size") for number in found[part].values()]
@@ -266,8 +268,9 @@ async def test_the_scenes_objects_are_listed_as_boxes_in_the_base_frame_without_
 
 
 async def test_an_absent_moveit_is_named_and_a_call_that_waits_too_long_behind_it_gives_up(cell):
-    with contextlib.closing(SceneReader(cell.node, f"{SIM}/nowhere", timeout_s=0.5)) as reader:
-        errors = await asyncio.gather(*(reader.boxes() for _ in range(4)), return_exceptions=True)
+    with contextlib.closing(Link(cell.node, {GetPlanningScene: f"{SIM}/nowhere"})) as link:
+        calls = (link.run(lambda: link.call(GetPlanningScene, GetPlanningScene.Request(), 0.5), 0.5) for _ in range(4))
+        errors = await asyncio.gather(*calls, return_exceptions=True)
     assert all(isinstance(error, RobotError) for error in errors)
     assert f"no server for {SIM}/nowhere. Start MoveIt" in str(errors[0])
     assert "busy with other requests" in str(errors[-1])

@@ -1,7 +1,7 @@
 """What a tool's handler is given."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from armguard_mcp.contract.tools import Tool
 from armguard_mcp.envelope import Envelope
@@ -11,16 +11,32 @@ from armguard_mcp.guard.safety.ports import JointSample
 from armguard_mcp.guard.service.rate_limits import RateLimits
 from armguard_mcp.guard.service.worker import Worker
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import PlanRequest
 from armguard_mcp.policy import Policy
+from armguard_mcp.text import quoted
+
+
+class PlannerContact(NamedTuple):
+    """A part of the robot, and what an outside planner finds it to touch. `is_judged`: the envelope knows that too."""
+
+    part: str
+    other: str
+    is_judged: bool
+
+    def __str__(self) -> str:
+        return f"{quoted(self.part, 40)} touches {quoted(self.other, 60)}"
 
 
 class Planner(Protocol):
     """A planner in another process, such as MoveIt. Whatever it returns is retimed where needed, and certified."""
 
     async def propose(self, arm: Arm, request: PlanRequest) -> Trajectory: ...
+
+    async def contacts(self, arm: Arm, request: PlanRequest, postures_rad: Array) -> list[list[PlannerContact]]:
+        """What each posture touches in the planner's scene, with the request's fingers and load."""
 
 
 @dataclass

@@ -11,11 +11,12 @@ from armguard_mcp.guard.safety.checks import require_room_to_touch
 from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools.drafts import Draft
+from armguard_mcp.guard.tools.outside_planning import OutsidePlanning
 from armguard_mcp.guard.tools.prompts import numbers
 from armguard_mcp.model.payload import object_label
 from armguard_mcp.planning.attempt import noted
 from armguard_mcp.planning.pipeline import Pipeline
-from armguard_mcp.planning.requests import Leg, Planned, PoseGoal
+from armguard_mcp.planning.requests import Planned, PoseGoal
 from armguard_mcp.text import nearest, quoted
 
 _MOST_SUGGESTED = 20
@@ -68,7 +69,7 @@ async def plan_place(context: Context, call: Call, request: requests.PlanPlace) 
     if not (held := (await _look(context)).around.held):
         raise Refused("the hand holds nothing. Pick something up first")
     draft, centre_m = Draft(context, request), request.position.xyz
-    asked = draft.request()
+    asked = draft.request(PoseGoal(centre_m))
     planned = await _with_outside_planner(context, await context.worker.run(Pipeline.place, asked, centre_m))
     return await draft.finish(call, "place", asked, planned, f"set down {held.label} at {numbers(centre_m)} m")
 
@@ -91,11 +92,4 @@ async def _look(context: Context) -> Snapshot:
 
 
 async def _with_outside_planner(context: Context, planned: Planned) -> Planned:
-    """An outside planner may know more obstacles, so the free leg is its own. The straight legs end in contact."""
-    if context.planner is None or planned.verdict.rejected:
-        return planned
-    for index, step in enumerate(planned.steps):
-        if isinstance(step, Leg) and isinstance(step.request.goal, PoseGoal) and step.planned.trajectory.duration_s:
-            proposed = await context.planner.propose(context.arm, step.to_same_end())
-            planned = await context.worker.run(Pipeline.adopt_leg, planned, index, proposed)
-    return planned
+    return await OutsidePlanning(context.planner, context).replan_free_legs(planned) if context.planner else planned

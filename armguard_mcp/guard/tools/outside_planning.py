@@ -100,7 +100,9 @@ class OutsidePlanning:
             return noted(own, "MoveIt will not start or end in contact. Move straight out of it first")
         return await self._between_contacts(request, own, postures, ends)
 
-    async def _between_contacts(self, request: PlanRequest, own: Planned, postures: Array, ends: list[_Look]) -> Planned:
+    async def _between_contacts(
+        self, request: PlanRequest, own: Planned, postures: Array, ends: list[_Look]
+    ) -> Planned:
         in_the_open = [number for number, look in enumerate(await self._look(request, own, postures)) if look.is_open]
         skipped = [0 if look.is_open else _STEPS_INTO_THE_OPEN for look in ends]
         in_the_open = in_the_open[skipped[0] : len(in_the_open) - skipped[1]]
@@ -152,7 +154,8 @@ class OutsidePlanning:
         looks = await self._look(request, own, self._postures(request, own))
         in_the_way = [found for look in looks for found in look.contacts if not found.is_judged]
         cause = f"On the built-in planner's way, {in_the_way[0]}" if in_the_way else "The policy itself would allow it"
-        assert isinstance(failure := outcomes[-1], PlanningError)
+        failure = outcomes[-1]
+        assert isinstance(failure, PlanningError)
         raise PlanningError(
             f"{failure.why}. It was asked {len(outcomes)} times, and neither the start nor the goal touches anything "
             f"in its scene. {cause}. Try moving in two steps, by way of a clear pose"

@@ -6,14 +6,14 @@ from armguard_mcp.contract import requests
 from armguard_mcp.contract.results import PlanSummary
 from armguard_mcp.errors import ArmguardError, InvalidRequest
 from armguard_mcp.guard.calls import Call
-from armguard_mcp.guard.service.context import Context, Planner
+from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools.drafts import Draft, PlanKind
 from armguard_mcp.guard.tools.frames import pose_in_base
+from armguard_mcp.guard.tools.outside_planning import OutsidePlanning
 from armguard_mcp.guard.tools.prompts import numbers
 from armguard_mcp.model.rotations import quaternion_xyzw, rotation_matrix
-from armguard_mcp.planning.attempt import noted
 from armguard_mcp.planning.pipeline import Pipeline
-from armguard_mcp.planning.requests import Goal, JointGoal, LineGoal, Planned, PlanningError, PlanRequest, PoseGoal
+from armguard_mcp.planning.requests import Goal, JointGoal, LineGoal, Planned, PoseGoal
 
 
 async def plan_to_joints(context: Context, call: Call, request: requests.PlanToJoints) -> PlanSummary:
@@ -60,38 +60,21 @@ async def plan_goal(
     context: Context, call: Call, asked: requests.Scaled, kind: PlanKind, goal: Goal, goal_text: str
 ) -> PlanSummary:
     draft = Draft(context, asked)
+    if context.planner:
+        await context.scene.refresh()
+        request = draft.request(goal)
+        planned = await OutsidePlanning(context.planner, context).plan(request)
+        return await draft.finish(call, kind, request, planned, goal_text)
     # The scene seldom changes, and on ROS asking for it takes as long as a plan. So both run at once.
     request, looking = draft.request(goal), context.kernel.tasks.spawn(context.scene.refresh())
     outcome: Planned | ArmguardError
     try:
-        outcome = await _solve(context, request)
+        outcome = await context.worker.run(Pipeline.plan, request)
     except ArmguardError as error:
         outcome = error
     await looking
     if (fresh := draft.request(goal)).around != request.around:
-        request, outcome = fresh, await _solve(context, fresh)
+        request, outcome = fresh, await context.worker.run(Pipeline.plan, fresh)
     if isinstance(outcome, ArmguardError):
         raise outcome
     return await draft.finish(call, kind, request, outcome, goal_text)
-
-
-async def _solve(context: Context, request: PlanRequest) -> Planned:
-    return await (
-        _plan_with(context.planner, context, request) if context.planner else context.worker.run(Pipeline.plan, request)
-    )
-
-
-async def _plan_with(planner: Planner, context: Context, request: PlanRequest) -> Planned:
-    """Where it finds nothing, our own planner may say why. It is no substitute: the other may know more obstacles."""
-    try:
-        proposed = await planner.propose(context.arm, request)
-    except PlanningError as failure:
-        own = await context.worker.run(Pipeline.plan, request)
-        if own.verdict.rejected:
-            return noted(own, "the external planner gave no plan, so the built-in planner's was judged to show why")
-        if any(violation.code == "ESCAPE" for violation in own.verdict.violations):
-            return noted(own, "this escape is the built-in planner's, which does not see the external planner's scene")
-        if own.verdict.expected:
-            return noted(own, "this plan starts or ends in contact, so it is the built-in planner's")
-        raise PlanningError(f"{failure.why}. The policy itself would allow this motion") from None
-    return await context.worker.run(Pipeline.adopt, request, proposed)

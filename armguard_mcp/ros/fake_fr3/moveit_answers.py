@@ -24,6 +24,9 @@ FAULTS = (
     "through_zone",
     "failure",
     "hang",
+    "flaky",
+    "slow",
+    "first_reply_lost",
 )
 RESAMPLE_S = 0.1
 

@@ -176,7 +176,9 @@ class Scene:
         root_pose, octree = np.linalg.inv(self._base_pose), self._octomap.octomap
         objects = [(name, object_of(found)) for name, found in self._world().items()]
         if octree.data:
-            cubes = _occupied(iter(struct.iter_unpack("<fB", octree.data)), np.zeros(3), octree.resolution * _OCTREE_CELLS)
+            cubes = _occupied(
+                iter(struct.iter_unpack("<fB", octree.data)), np.zeros(3), octree.resolution * _OCTREE_CELLS
+            )
             objects += [(OCTOMAP, cube) for cube in cubes]
         placed = [(name, found.moved(root_pose)) for name, found in objects if found]
         return {copy.copy(thing): name for name, found in placed for thing in things_of(found)}
@@ -184,7 +186,11 @@ class Scene:
 
 def _fill_poses(found: Any) -> bool:
     """Put each shape that has no pose at its object's, and say whether there are any."""
-    kinds = (found.primitives, found.primitive_poses), (found.meshes, found.mesh_poses), (found.planes, found.plane_poses)
+    kinds = (
+        (found.primitives, found.primitive_poses),
+        (found.meshes, found.mesh_poses),
+        (found.planes, found.plane_poses),
+    )
     for shapes, poses in kinds:
         poses[:] = [*poses, *[pose_message(np.eye(4))] * len(shapes)][: len(shapes)]
     return any(shapes for shapes, _ in kinds)

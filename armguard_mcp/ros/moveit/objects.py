@@ -17,6 +17,7 @@ from armguard_mcp.ros.moveit.poses import matrix_of
 from armguard_mcp.text import one_line, quoted
 
 ANY_GUARDS = "armguard:"
+OCTOMAP = "<octomap>"
 MAX_SHAPES = 1024
 MAX_TRIANGLES = 50_000
 """move_group sends every mesh with every answer, and a motion needs an answer every 2 s."""

@@ -16,28 +16,27 @@ from moveit_msgs.msg import (
     PositionConstraint,
     RobotState,
 )
-from moveit_msgs.srv import GetCartesianPath, GetMotionPlan
+from moveit_msgs.srv import GetCartesianPath, GetMotionPlan, GetStateValidity
 from sensor_msgs.msg import JointState
 from shape_msgs.msg import SolidPrimitive
 from std_msgs.msg import Header
 
 from armguard_mcp.errors import RobotError
 from armguard_mcp.model.arm import Arm
-from armguard_mcp.model.rotations import Array
+from armguard_mcp.model.goals import line_corners, point_text, target_pose
+from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.trajectory import Trajectory
-from armguard_mcp.planning.poses import line_corners, point_text, target_pose
 from armguard_mcp.planning.requests import JointGoal, LineGoal, PlanningError, PlanRequest, PoseGoal
 from armguard_mcp.policy import Policy
 from armguard_mcp.ros.messages import seconds
+from armguard_mcp.ros.moveit.carried import carried_objects
 from armguard_mcp.ros.moveit.poses import pose_message
 
 # MoveIt takes 0 for full speed, and answers a tiny scaling with millions of points. The guard slows the rest.
 LEAST_SCALING = 0.01
 
 _FAILURES = {
-    99999: "it gives this code for every failure, and its log has the cause. The usual ones: the start or the goal "
-    "touches something in its scene, no path was found within ros2.planning_time_s, or robot.planning_group, "
-    "ros2.pipeline_id or ros2.planner_id names something that it lacks",
+    99999: "it gives this code for every failure, and its log has the cause",
     -1: "planning failed",
     -2: "its own check refused the plan",
     -6: "it ran out of ros2.planning_time_s",
@@ -75,7 +74,7 @@ class Requests:
                 raise PlanningError("MoveIt was not asked, as the path is longer than motion.max_cartesian_step_m")
 
     def start_state(self, request: PlanRequest, known_joints: Collection[str]) -> Any:
-        """The measured arm and fingers, as a diff: a whole state would drop what is attached to the hand."""
+        """The measured arm, fingers and load, as a diff: a whole state would drop what is attached to the hand."""
         arm = self._arm
         # A joint that its model lacks makes move_group throw.
         if unknown := [name for name in arm.joint_names if name not in known_joints]:
@@ -85,7 +84,20 @@ class Requests:
         positions = dict(zip(arm.joint_names, request.start_rad, strict=True))
         positions |= {name: value for name, value in arm.finger_positions(opening_m).items() if name in known_joints}
         joints = JointState(name=list(positions), position=[float(value) for value in positions.values()])
-        return RobotState(joint_state=joints, is_diff=True)
+        return RobotState(
+            joint_state=joints, attached_collision_objects=carried_objects(arm, request.around), is_diff=True
+        )
+
+    def validity(self, start_state: Any, positions_rad: Vector) -> Any:
+        """Ask what the arm touches at another posture, with all else as at the start."""
+        joints, carried = start_state.joint_state, start_state.attached_collision_objects
+        positions = [*map(float, positions_rad), *joints.position[len(positions_rad) :]]
+        state = RobotState(
+            joint_state=JointState(name=joints.name, position=positions),
+            attached_collision_objects=carried,
+            is_diff=True,
+        )
+        return GetStateValidity.Request(robot_state=state, group_name=self._policy.robot.planning_group)
 
     def motion_plan(self, request: PlanRequest, goal: JointGoal | PoseGoal, start_state: Any) -> Any:
         ros2 = self._policy.ros2
