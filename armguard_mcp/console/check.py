@@ -11,6 +11,7 @@ from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.picture import Figure, draw_cell
 from armguard_mcp.policy import Policy, PolicyError, Zone, check_against_robot, load_policy, policy_hash
+from armguard_mcp.policy.end_effector import describe_stroke
 from armguard_mcp.text import one_line
 
 
@@ -33,6 +34,8 @@ def check(policy_file: Path, urdf_file: Path | None, png_file: Path | None) -> i
     print(f"{policy_file} is valid. SHA-256 of its values: {policy_hash(policy)}")
     for name, text in (
         *_allowances(policy),
+        *([("fingers", describe_stroke(arm.gripper))] if arm.gripper else []),
+        *(("attached", f"{name}, on {each.link}") for name, each in policy.robot.attachments.items()),
         *(("measured", f"{name}, without whose position nothing moves") for name in envelope.other_joints),
         *(("note", note) for note in envelope.notes),
         *(

@@ -43,11 +43,6 @@ class Link:
         """Whether its place follows the gripper's opening."""
         return self.motion is not None
 
-    @property
-    def slide(self) -> Array | None:
-        """For a finger, how far it moves for each metre of opening."""
-        return self.pose_at(0.01)[:3, 3] / 0.01 if self.motion else None
-
     def pose_at(self, opening_m: float) -> Array:
         """The 4x4 motion that takes `hull` to where the link is at an opening."""
         return self.motion.pose_at(opening_m) if self.motion else np.eye(4)

@@ -106,9 +106,9 @@ def _gripper(arm: Arm, driven: Joint, gearing: Gearing, stated: Stroke) -> Gripp
             raise ModelError(f"the URDF's fingers {way} as {driven.name!r} advances, and the widths say the opposite")
         widths_m = stated_m
     assert widths_m is not None
-    table = _shut_to_open(positions, widths_m)
-    if (np.diff(table[1]) <= 0).any():
+    if (np.diff(widths_m) * (widths_m[-1] - widths_m[0]) <= 0).any():
         raise ModelError(f"the fingers do not close steadily over the range of {driven.name!r}")
+    table = _shut_to_open(positions, widths_m)
     return Gripper(driven.name, driven.kind != "prismatic", gearing, travel, *table, fingertips)
 
 

@@ -90,7 +90,7 @@ def what_blocks(attempts: Sequence[tuple[Grasp, Verdict]]) -> str:
     counts = Counter(
         name
         for _, verdict in attempts
-        for name in dict.fromkeys(_blocker(found) for found in verdict.violations if found.severity == "hard")
+        for name in dict.fromkeys(_blocker(found) for found in verdict.violations if found.code in IN_THE_WAY)
     )
     depths_mm = sorted({round(1000 * grasp.depth_m) for grasp, _ in attempts})
     depths = f"{depths_mm[0]} to {depths_mm[-1]}" if depths_mm[1:] else depths_mm[0]
@@ -131,4 +131,4 @@ def _blocker(found: Violation) -> str:
         "FLOOR": f"the {FLOOR}",
         "WORKSPACE": "workspace.box",
     }
-    return names.get(found.code, found.code)
+    return names[found.code]

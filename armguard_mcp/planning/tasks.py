@@ -9,6 +9,7 @@ from armguard_mcp.envelope import Envelope
 from armguard_mcp.envelope.certify import OPENING_TOLERANCE_M, FingerMove, opening_span_m
 from armguard_mcp.errors import Refused
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.goals import point_text
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.payload import corners_m
 from armguard_mcp.planning.attempt import noted, rank
@@ -53,8 +54,12 @@ class Tasks:
         least_open_m = 0.0 if may_narrow else request.opening_m or 0.0
         grasps = grasps_from_above(self._policy, self._arm, self._arm.tcp_pose(request.start_rad), thing, least_open_m)
         attempts, errors, hopeless_sides = list[tuple[Grasp, Planned]](), [], set()
+        highest = [
+            min((each for each in grasps if each.side == side), key=lambda each: each.depth_m)
+            for side in {each.side for each in grasps}
+        ]
         for grasp in grasps:
-            if grasp.side in hopeless_sides:
+            if grasp.side in hopeless_sides and not any(grasp is each for each in highest):
                 continue
             try:
                 planned = self._pick_at(request, thing, grasp, self._hover_m)
@@ -67,17 +72,17 @@ class Tasks:
             if not planned.verdict.rejected:
                 return planned
             attempts.append((grasp, planned))
-            # A search for the way to above the object is slow, and a few millimetres of height would not change it.
+            # A search for the way to above the object is slow, so only the highest grasp gets another.
             if planned.steps[-1].name in ("rise", "approach") or not _breaks(planned, *IN_THE_WAY):
                 hopeless_sides.add(grasp.side)
         if not attempts:
             raise errors[0]
-        best = min((planned for _, planned in attempts), key=lambda each: (_breaks(each, *IN_THE_WAY), rank(each)))
-        if _breaks(best, "STEP_TOO_LARGE"):
-            return noted(best, "move above the object with plan_to_pose first, then pick")
+        grasp, best = min(attempts, key=lambda each: (_breaks(each[1], *IN_THE_WAY), rank(each[1])))
         if not _breaks(best, *IN_THE_WAY):
-            return best
-        unplanned = [f"across its other sides there is no plan: {error.why}" for error in errors[:1]]
+            above = point_text(grasp.pose[:3, 3] + (0.0, 0.0, self._hover_m))
+            advice = f"move above the object with plan_to_pose first, to {above}, then pick"
+            return noted(best, advice) if _breaks(best, "STEP_TOO_LARGE") else best
+        unplanned = [f"for another grasp there is no plan: {error.why}" for error in errors[:1]]
         return noted(best, what_blocks([(grasp, planned.verdict) for grasp, planned in attempts]), *unplanned)
 
     def place(self, request: PlanRequest, centre_m: tuple[float, ...]) -> Planned:

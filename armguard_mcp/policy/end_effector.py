@@ -6,6 +6,7 @@ import numpy as np
 
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import load_pieces
+from armguard_mcp.model.gripper import Gripper
 from armguard_mcp.model.urdf import ModelError, Urdf
 from armguard_mcp.policy.problems import Problem
 from armguard_mcp.policy.schema import Policy
@@ -21,6 +22,12 @@ _ROUNDING = 1e-9
 _DATA_SHEET_ALLOWANCE = 1.15
 _WRONG_UNIT_FACTOR = 20
 _METRES = "Give metres, not millimetres"
+
+
+def describe_stroke(gripper: Gripper) -> str:
+    """Say which way the gripper opens, for a person to compare with the real one."""
+    shut, opened = (f"{gripper.positions[end]:.4g} ({1000 * gripper.widths_m[end]:.1f} mm)" for end in (0, -1))
+    return f"{gripper.joint} is shut at {shut} and open at {opened}"
 
 
 def attachment_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from armguard_mcp.guard.safety.ports import GripperCommand
+from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.trajectory import Trajectory
+from armguard_mcp.model.urdf import parse_urdf
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.goal import Result, Ticket
 from armguard_mcp.sim.playback import Playback
@@ -327,7 +329,7 @@ def test_a_six_joint_arm_without_a_hand_runs_from_its_urdf_alone():
         f'<child link="l{index + 1}"/><origin xyz="0 0 0.2"/><axis xyz="{axis}"/></joint>'
         for index, (name, axis) in enumerate(zip(names, ["0 0 1", "0 1 0", "0 1 0"] * 2, strict=True))
     )
-    cell = Cell(f'<robot name="six"><link name="l0"/>{joints}</robot>', names, "l0", "l6", [0.3] * 6)
+    cell = Cell(Arm(parse_urdf(f'<robot name="six"><link name="l0"/>{joints}</robot>'), names, "l0", "l6"), [0.3] * 6)
     results = follow(cell, move([0.5] * 6, names=names))
     cell.advance(3)
     assert results == [Result("succeeded")] and positions(cell) == pytest.approx([0.5] * 6, abs=0.005)

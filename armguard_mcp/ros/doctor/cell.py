@@ -12,6 +12,7 @@ from armguard_mcp.model.other_links import OtherLinks
 from armguard_mcp.model.urdf import ModelError, Urdf, load_urdf, parse_urdf
 from armguard_mcp.policy import Policy, PolicyError, check_against_robot
 from armguard_mcp.ros.doctor.findings import Finding
+from armguard_mcp.ros.doctor.gripper import check_gripper
 from armguard_mcp.ros.messages import LATCHED, installed
 from armguard_mcp.ros.robot.gripper import gripper_actions
 
@@ -39,7 +40,8 @@ def check_urdf(
             fix = "Start robot_state_publisher, or give the policy a file as robot.urdf."
             yield Finding("failure", "URDF", "none was received, so the policy is not checked against the robot", fix)
             return
-        other_joints = OtherLinks(check_against_robot(policy, urdf), policy.robot.parked_joints).joints
+        arm = check_against_robot(policy, urdf)
+        other_joints = OtherLinks(arm, policy.robot.parked_joints).joints
     except ModelError as error:
         yield Finding("failure", "URDF", str(error), "Correct the URDF, or give the policy a file as robot.urdf.")
         return
@@ -54,6 +56,7 @@ def check_urdf(
         yield Finding("failure" if "motion" in policy.tools.enabled else "warning", "other joints", message, fix)
     elif other_joints:
         yield Finding("ok", "other joints", f"measured: {', '.join(other_joints)}")
+    yield from check_gripper(policy, arm, measured_joints)
     if policy.robot.urdf and description:
         yield from _check_same_arm(policy, urdf, description)
     if wrench_frame is not None and wrench_frame not in urdf.links:
@@ -108,8 +111,8 @@ def check_packages(policy: Policy, namespace: str) -> Iterator[Finding]:
         if not actions:
             fix = f"Set ros2.gripper_interface, or take gripper off tools.enabled. For `franka`: {franka}"
             yield Finding("failure", "gripper", f"the interface `{ros2.gripper_interface}` cannot drive it", fix)
-        elif "home" not in actions:
-            message = "GripperCommand has no homing, speed or grasp tolerance"
+        elif "home" not in actions and "franka_gripper" in ros2.gripper_command_action:
+            message = "GripperCommand has no homing or speed"
             if policy.gripper and policy.gripper.max_speed_mps < FRANKA_GRIPPER_COMMAND_SPEED_MPS:
                 message += f"; Franka's moves at {FRANKA_GRIPPER_COMMAND_SPEED_MPS} m/s, over gripper.max_speed_mps"
             yield Finding("warning", "gripper", message, f"For a Franka hand, use its own actions. {franka}")

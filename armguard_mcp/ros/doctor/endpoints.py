@@ -14,6 +14,10 @@ from armguard_mcp.ros.robot.cameras import IMAGE_TYPES
 from armguard_mcp.ros.robot.gripper import gripper_actions
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
+_GRIPPER_INTERFACES = {
+    "control_msgs/action/GripperCommand": "Set ros2.gripper_interface to gripper_command.",
+    "control_msgs/action/ParallelGripperCommand": "Set ros2.gripper_interface to parallel_gripper_command.",
+}
 _MANAGER = {
     "/list_controllers": "controller_manager_msgs/srv/ListControllers",
     "/switch_controller": "controller_manager_msgs/srv/SwitchController",
@@ -118,7 +122,8 @@ def _check(node: Node, endpoint: Endpoint, graph: Mapping[str, list[str]]) -> Fi
         types = set(graph.get(name, ()))
     if wrong := sorted(types - set(endpoint.types)):
         message = f"{name} has the type {', '.join(wrong)}, not {' or '.join(endpoint.types)}"
-        return Finding("failure", subject, message, f"Point {endpoint.key} at a {endpoint.kind} of that type.")
+        fix = _GRIPPER_INTERFACES.get(wrong[0]) if subject == "gripper" else None
+        return Finding("failure", subject, message, fix or f"Point {endpoint.key} at a {endpoint.kind} of that type.")
     if count > 1:
         # Joint states merge by name, and MoveIt's launch repeats the URDF; anything else must be the one arm's own.
         may_share = ("joint states", "other joints", "fingers", "URDF", "camera")

@@ -66,13 +66,11 @@ class _GenericAction(_FrankaAction):
 
 
 class Gripper:
-    def __init__(
-        self, node: Node, cell: Cell, stamps: Stamps, *, with_franka_actions: bool, policy: Policy | None = None
-    ) -> None:
+    def __init__(self, node: Node, cell: Cell, stamps: Stamps, *, with_franka_actions: bool, policy: Policy) -> None:
         self._cell = cell
         self._stamps = stamps
         self._actions: list[_FrankaAction | GripperController]
-        if policy and _is_a_controller(policy):
+        if _is_a_controller(policy):
             topic = policy.ros2.gripper_joint_states_topic or "gripper/joint_states"
             self._states = node.create_publisher(JointState, topic.lstrip("/"), 1)
             self._actions = [GripperController(node, cell, policy)]

@@ -9,10 +9,6 @@ from armguard_mcp.policy import Policy
 
 WIDTH_NOISE_M = 0.001
 _BACKWARDS_M = 0.003
-_SPEED_GAPS = {
-    "gripper_command": "which has no speed",
-    "parallel_gripper_command": "whose controller ignores the speed unless it has a max_velocity_interface",
-}
 _CANCEL_S = 0.15  # a Franka Hand gives its width at 15 Hz, and looks for a cancel at 30 Hz
 
 
@@ -52,8 +48,16 @@ class FingerWidth(Monitor[MoveFingers]):
 
     @staticmethod
     def gaps(policy: Policy, now: Snapshot | None) -> dict[str, str]:
-        why = _SPEED_GAPS.get(interface := policy.ros2.gripper_interface)
-        return {"finger speed": f"ros2.gripper_interface is {interface}, {why}"} if why else {}
+        ros2, gaps = policy.ros2, {}
+        if ros2.gripper_interface == "parallel_gripper_command":
+            gaps["finger speed and force"] = (
+                "the gripper's controller keeps them only if it has a max_velocity_interface and a max_effort_interface"
+            )
+        elif ros2.gripper_interface == "gripper_command":
+            gaps["finger speed"] = "ros2.gripper_interface is gripper_command, which has no speed"
+            if ros2.gripper_command_action.endswith("/gripper_cmd"):
+                gaps["finger force"] = "ros2_control's position controller for grippers ignores a goal's max_effort"
+        return gaps
 
 
 def _runs_backwards(command: GripperCommand, start_m: float, opening_m: float) -> bool:
