@@ -1,7 +1,6 @@
 """Listens to the cell for a moment, then runs every check."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 
 from geometry_msgs.msg import WrenchStamped
@@ -27,7 +26,6 @@ from armguard_mcp.ros.robot.scene import Scene
 from armguard_mcp.ros.robot.transforms import Transforms
 from armguard_mcp.ros.runtime import RosRuntime, eventually
 
-LISTEN_S = 1.0
 # Once one of the robot's nodes is discovered, the rest follow within this time: Fast DDS announces every 3 s.
 SETTLE_S = 4.0
 _STREAM_TYPES = {
@@ -118,12 +116,7 @@ class _Examination:
                 heard[each] = Stream(self._node, each.subject, _STREAM_TYPES[each.subject], each.name)
             elif each.subject == "URDF":
                 self._node.create_subscription(String, each.name, self._descriptions.append, LATCHED)
-        await eventually(lambda: all(stream.heard for stream in heard.values()), LISTEN_S)
-        began_s = time.monotonic()
-        await asyncio.sleep(LISTEN_S)
-        ended_s = time.monotonic()
-        for stream in heard.values():
-            stream.close_window(began_s, ended_s)
+        await streams.listen(heard.values())
         return heard
 
     def _check_stream(self, endpoint: Endpoint, stream: Stream) -> Iterator[Finding]:
