@@ -83,10 +83,11 @@ class Guard:
         context, kernel, policy = self.context, self.kernel, self.kernel.policy
         await self._wait_for("the robot", self._missing_of_the_robot)
         urdf = load_urdf(policy.robot.urdf) if policy.robot.urdf else parse_urdf(kernel.robot.description() or "")
-        arm = check_against_robot(policy, urdf)
+        arm = await asyncio.to_thread(check_against_robot, policy, urdf)  # it may read the fingers' meshes
         envelope = await asyncio.to_thread(Envelope, policy, arm)
         await asyncio.gather(context.worker.start(policy, arm), context.certifier.start(policy, arm))
         await context.painter.start(policy, arm, lazily=True)
+        context.scene.hand.use(arm.gripper)
         kernel.mode.envelope = envelope
         with contextlib.suppress(RobotError):  # the status tells of it, and nothing moves until it answers
             await context.scene.refresh()
