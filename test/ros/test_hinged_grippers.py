@@ -10,6 +10,7 @@ from support.ros_arm import SIM, commands
 from support.stack import ROS, Stack
 
 pytestmark = pytest.mark.anyio
+CAMERA = {"link": "palm", "center": [0, 0.05, 0.03], "size": [0.09, 0.025, 0.025]}
 PATIENT = {"force.wrench_timeout_s": 0.5}
 
 
@@ -36,7 +37,11 @@ def parallel(tmp_path_factory):
     policy = policy_for(
         tmp_path_factory.mktemp("parallel"), None, {"ros2.gripper_interface": "parallel_gripper_command"}
     )
-    with Stack(ROS, PATIENT | {"ros2.gripper_command_units": "joint"}, base_policy=policy) as stack:
+    with Stack(
+        ROS,
+        PATIENT | {"ros2.gripper_command_units": "joint", "robot.attachments": {"camera": CAMERA}},
+        base_policy=policy,
+    ) as stack:
         yield stack
 
 

@@ -76,10 +76,13 @@ class RosGripper:
             with contextlib.suppress(RobotError):  # with the server gone, the wait for rest tells what the fingers do
                 self._actions[name].start(self._generic_goal(GripperCommand("move", width_m, command.speed_mps)))
 
-        goal = self._actions[name].start(self._generic_goal(command))
+        message = self._generic_goal(command)
+        goal, speed_mps = self._actions[name].start(message), command.speed_mps
+        if self._model and (speeds := getattr(message.command, "velocity", None)):
+            speed_mps = min(speed_mps, speeds[0] * self._model.widths_per_unit[0])
         if self._last:
             self._last.supersede()
-        self._last = GripperGoal(goal, self.sample, hold, self._policy.ros2.gripper_timeout_s)
+        self._last = GripperGoal(goal, self.sample, hold, speed_mps, self._policy.ros2.gripper_timeout_s)
         return self._last
 
     def _generic_goal(self, command: GripperCommand) -> Any:

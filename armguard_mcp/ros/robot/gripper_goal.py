@@ -15,6 +15,8 @@ STALLED = "stalled"
 
 _POLL_S = 0.01
 _REST_S = 0.25
+_STALLED_REST_S = 0.5  # the fingers may not even have started
+_REST_SAMPLES = 3
 _NOISE_M = 0.0005  # one count of a Robotiq's encoder is 0.4 mm
 
 
@@ -25,17 +27,24 @@ class GripperGoal:
         goal: The goal as it was sent.
         measure: Gives the newest opening.
         hold: Tells the fingers to stay at a width. After the controller's answer, only that can stop them.
+        speed_mps: The least speed at which the fingers may be moving. The slower, the longer rest takes to show.
         timeout_s: How long to wait for rest after that answer.
     """
 
     def __init__(
-        self, goal: Goal, measure: Callable[[], GripperSample | None], hold: Callable[[float], None], timeout_s: float
+        self,
+        goal: Goal,
+        measure: Callable[[], GripperSample | None],
+        hold: Callable[[float], None],
+        speed_mps: float,
+        timeout_s: float,
     ) -> None:
         self._goal, self._measure, self._hold, self._timeout_s = goal, measure, hold, timeout_s
         self._loop = asyncio.get_running_loop()
         self.outcome: asyncio.Future[Outcome] = self._loop.create_future()
         self._cancel_wanted = self._held = False
-        self._still_since: GripperSample | None = None
+        self._rest_s = max(_STALLED_REST_S, 3 * _NOISE_M / speed_mps)
+        self._still: list[GripperSample] = []
         goal.outcome.add_done_callback(self._on_answer)
 
     @property
@@ -54,6 +63,7 @@ class GripperGoal:
         if answer.cancelled() or self.outcome.done():
             return
         if (outcome := answer.result()).status == "succeeded" or outcome.error == STALLED:
+            self._rest_s = self._rest_s if outcome.error else _REST_S
             self._await_rest(time.monotonic())
         else:
             self.outcome.set_result(outcome)
@@ -61,13 +71,15 @@ class GripperGoal:
     def _await_rest(self, answered_s: float) -> None:
         if self.outcome.done():
             return
-        sample, since = self._measure(), self._still_since
-        if sample and (since is None or abs(sample.width_m - since.width_m) > _NOISE_M):
-            self._still_since = sample
-            if since and self._cancel_wanted and not self._held:
+        sample, still = self._measure(), self._still
+        if sample and still and abs(sample.width_m - still[0].width_m) > _NOISE_M:
+            still.clear()
+            if self._cancel_wanted and not self._held:
                 self._held = True
                 self._hold(sample.width_m)
-        elif sample and since and sample.received_s - max(since.received_s, answered_s) >= _REST_S:
+        if sample and sample not in still[-1:]:
+            still.append(sample)
+        if len(still) > _REST_SAMPLES and still[-1].received_s - max(still[0].received_s, answered_s) >= self._rest_s:
             self.outcome.set_result(Outcome("canceled" if self._held else "succeeded"))
             return
         if time.monotonic() - answered_s > self._timeout_s:
