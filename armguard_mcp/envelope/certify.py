@@ -231,7 +231,8 @@ def _legs_at_the_object(arm: Arm, fidelity: Fidelity, situation: Situation, step
             raise RobotError(f"the planner's grasp is at {point_text(pads_m)}, {miss_m:.3g} m from the object")
     elif held is None or steps[at + 1].conditions.held:
         raise RobotError("the planner's steps do not let go of what the hand holds")
-    elif isinstance(goal, PoseGoal):
+    else:
+        assert isinstance(goal, PoseGoal)
         centre_m = held.placed(pose).position_m
         miss_m = math.dist(centre_m, goal.position_m)
         turn_rad = math.hypot(*pose_error(arm.tcp_pose(situation.start_rad), pose)[3:])

@@ -20,6 +20,10 @@ Point: TypeAlias = Sequence[float]
 
 _SLAB_M = 0.08
 _MOST_SLABS = 6
+_MOST_PRODUCTS = 2_000_000
+_CLUSTER_POINTS, _CLUSTER_CELLS = 256, 8
+_FEW_POINTS = 100
+_SORTING_AXIS = np.sqrt([1.0, 2.0, 3.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +75,12 @@ class Hull:
 
     def extents(self, directions: Array) -> Array:
         """How far the hull reaches along each of some unit directions."""
-        extents: Array = (directions @ self.points[:3]).max(axis=1) + self.radius_m
-        return extents
+        points = self.points[:3]
+        if len(directions) * points.shape[1] <= _MOST_PRODUCTS:
+            extents: Array = (directions @ points).max(axis=1)
+        else:
+            extents = _extents_by_clusters(points, directions)
+        return extents + self.radius_m
 
     def encloses(self, point: Array) -> bool:
         """Whether a point is inside the shell. Rays vote, so holes and flipped triangles do not mislead it."""
@@ -144,6 +152,32 @@ def _halves(centres: Array) -> list[NDArray[np.intp]]:
     return [order[: len(order) // 2], order[len(order) // 2 :]]
 
 
+def distinct_corners(triangles: Array) -> Array:
+    """The corners as rows, in order of first use. None is lost, though rarely one is repeated."""
+    corners = triangles.reshape(-1, 3)
+    if len(corners) < _FEW_POINTS:
+        return np.array(list(dict.fromkeys(map(tuple, corners.tolist()))))
+    order = (corners * _SORTING_AXIS).sum(axis=1).argsort()
+    starts = np.flatnonzero(np.diff(corners[order], axis=0, prepend=np.nan).any(axis=1))
+    distinct: Array = corners[np.sort(np.minimum.reduceat(order, starts))]
+    return distinct
+
+
 def _columns(triangles: Array) -> Array:
-    distinct = dict.fromkeys((x, y, z, 1.0) for x, y, z in triangles.reshape(-1, 3).tolist())
-    return np.array(list(distinct)).T.copy()
+    corners = distinct_corners(triangles)
+    columns = np.ones((4, len(corners)))
+    columns[:3] = corners.T
+    return columns
+
+
+def _extents_by_clusters(points: Array, directions: Array) -> Array:
+    """The same as trying every point, but a cluster is passed over where its bounding box cannot reach further."""
+    low = points.min(axis=1, keepdims=True)
+    cells = ((points - low) * (_CLUSTER_CELLS / max(float((points - low).max()), 1e-9))).astype(int)
+    points = points[:, np.lexsort(cells)]
+    extents: Array = (directions @ points[:, ::_CLUSTER_POINTS]).max(axis=1)
+    for cluster in np.array_split(points, math.ceil(points.shape[1] / _CLUSTER_POINTS), axis=1):
+        bounds = np.maximum(directions * cluster.min(axis=1), directions * cluster.max(axis=1)).sum(axis=1)
+        open_ = np.flatnonzero(bounds > extents)
+        extents[open_] = np.maximum(extents[open_], (directions[open_] @ cluster).max(axis=1))
+    return extents

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from armguard_mcp.model.meshes import MeshFiles
+from armguard_mcp.model.meshes import Mesh, MeshFiles
 from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.urdf import Collision
 
@@ -43,7 +43,8 @@ def pieces_of(collision: Collision, folder: Path | None) -> list[Piece]:
         case "cylinder":
             pieces = [_prism(_polygon_around_circle(size[0]), size[1])]
         case _:
-            pieces = _mesh_pieces((collision.meshes or MeshFiles(folder)).load(collision.filename).triangles * size)
+            mesh = (collision.meshes or MeshFiles(folder)).load(collision.filename)
+            pieces = _mesh_pieces(Mesh(mesh.vertices * size, mesh.faces))
     return [piece.moved(collision.origin) for piece in pieces]
 
 
@@ -71,13 +72,16 @@ def _prism(outline: Array, height_m: float) -> Piece:
     return Piece(np.concatenate([np.stack(corners, axis=1) for corners in faces]), True)
 
 
-def _mesh_pieces(triangles: Array) -> list[Piece]:
+def _mesh_pieces(mesh: Mesh) -> list[Piece]:
     """A piece for each closed part. Open parts stay together, because only together may they enclose anything."""
-    vertices, corners = np.unique(triangles.reshape(-1, 3) + 0.0, axis=0, return_inverse=True)
-    faces = np.unique(np.sort(corners.reshape(-1, 3), axis=1), axis=0)
-    labels = _connected_labels(faces, len(vertices))
-    edges, uses = np.unique(faces[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2), axis=0, return_counts=True)
-    is_open = np.isin(labels, labels[edges[uses % 2 == 1, 0]])
+    vertices, faces = mesh.vertices, np.sort(mesh.faces.astype(np.intp), axis=1)
+    count = len(vertices)
+    # Rows are sorted as single numbers, which is ten times as quick on the meshes that some makers ship.
+    faces = faces[np.lexsort((faces[:, 2], faces[:, 0] * count + faces[:, 1]))]
+    faces = faces[np.diff(faces, axis=0, prepend=-1).any(axis=1)]
+    labels = _connected_labels(faces, count)
+    edges, uses = np.unique(faces[:, [0, 1, 0]] * count + faces[:, [1, 2, 2]], return_counts=True)
+    is_open = np.isin(labels, labels[edges[uses % 2 == 1] // count])
     face_labels = np.where(is_open, -1, labels)[faces[:, 0]]
     parts = [(label, faces[face_labels == label]) for label in np.unique(face_labels)]
     return [Piece(vertices[part], bool(label >= 0) and _is_convex(vertices, part)) for label, part in parts]
