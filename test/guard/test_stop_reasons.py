@@ -18,11 +18,13 @@ async def bench(tmp_path):
         yield bench
 
 
-async def test_after_a_reflex_the_error_and_the_reset_prompt_say_so_and_name_the_recovery(bench):
-    call = await ACTUATIONS["motion"].start(bench)
-    bench.sim("reflex")
-    for text in ((await call).error, (await bench.call("reset_estop", forms=True)).prompt):
-        assert "reflex" in text and "error_recovery" in text
+@pytest.mark.parametrize("wrench_timeout_s", [0.1, 1.0])
+async def test_after_a_reflex_the_error_and_the_reset_prompt_say_so_and_name_the_recovery(tmp_path, wrench_timeout_s):
+    async with Bench(tmp_path, {"force.wrench_timeout_s": wrench_timeout_s}, speed=1).running() as bench:
+        call = await ACTUATIONS["motion"].start(bench)
+        bench.sim("reflex")
+        for text in ((await call).error, (await bench.call("reset_estop", forms=True)).prompt):
+            assert "reflex" in text and "error_recovery" in text
 
 
 async def test_a_reason_that_loses_the_race_to_stop_the_arm_is_on_record_too(bench):

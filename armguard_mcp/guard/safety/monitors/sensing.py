@@ -4,7 +4,7 @@ from armguard_mcp.guard.safety.actions import Action, Kind
 from armguard_mcp.guard.safety.monitors.monitor import Monitor, Progress
 from armguard_mcp.guard.safety.ports import TorqueSample, WrenchSample
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
-from armguard_mcp.guard.safety.sensors import BLANK, torques_defect, wrench_defect
+from armguard_mcp.guard.safety.sensors import BLANK, MAX_JOINTS_AGE_S, torques_defect, wrench_defect
 from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.policy import Policy
 
@@ -85,7 +85,9 @@ class Reflex(_Sensing):
 
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
         began_sighted = self.start.snapshot.wrench.usable and self.policy.ros2.error_recovery_action
-        if began_sighted and now.joints.problem and now.wrench.problem:
+        # The wrench's own timeout may be longer than the stop takes, which would leave this unsaid.
+        is_silent = now.wrench.sample and now.now_s - now.wrench.sample.received_s > MAX_JOINTS_AGE_S / 2
+        if began_sighted and now.joints.problem and (now.wrench.problem or is_silent):
             return StopReason(
                 StopCode.REFLEX,
                 "the whole driver fell silent, so the robot has most likely stopped itself in a reflex, on a "
