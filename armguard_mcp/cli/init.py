@@ -37,7 +37,7 @@ def init(options: argparse.Namespace) -> int:
         _write(urdf_file, survey.description, replace=options.force)
     _write(policy_file, text, replace=options.force)
 
-    robot, name = policy.robot, shlex.quote(os.path.relpath(policy_file))
+    robot, name = policy.robot, shlex.quote(policy_file.name if policy_file.parent == Path.cwd() else str(policy_file))
     print(f"Wrote {policy_file}{f' and {urdf_file.name}' if survey else ''}, which passes `armguard check`.")
     print(one_line(f"{robot.name}: {len(robot.joint_names)} joints from {robot.base_frame} to {robot.ee_frame}."))
     print("\nBefore a real arm moves:")

@@ -33,6 +33,11 @@ def find_arm(urdf: Urdf, srdf: Srdf, tool_frame: str | None) -> Arm:
         raise ArmguardError(f"the URDF has no link {quoted(tool_frame)}. {suggestion(tool_frame, urdf.links)}")
     if not (joints := _moving_to(urdf, tool_frame)):
         raise ArmguardError(f"no joint moves {quoted(tool_frame)}, so it cannot be the tool frame")
+    if sliding := [joint.name for joint in joints if joint.kind == "prismatic"]:
+        raise ArmguardError(
+            f"joint {quoted(sliding[0])}, which moves {quoted(tool_frame)}, slides. Only turning joints are supported. "
+            "For a rail or a lift that stays still, make its joint `fixed` in a copy of the URDF"
+        )
     names = tuple(joint.name for joint in joints)
     arm = Arm(urdf, names, _base_frame(urdf, srdf, joints), tool_frame)
     # Floors, lifts and drops go by the base frame's z, so an arm on a wall or a ceiling is described from the root.

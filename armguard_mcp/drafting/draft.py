@@ -40,7 +40,7 @@ def draft_policy(
     if srdf_file and not srdf.group_of(arm.joint_names):
         joints = one_line(", ".join(arm.joint_names))
         raise ArmguardError(f"{srdf_file}: no group has exactly the joints {joints}. Is it this URDF's SRDF?")
-    moveit = read_joint_limits(joint_limits_file, arm.joint_names) if joint_limits_file else {}
+    moveit = read_joint_limits(joint_limits_file, urdf, arm.joint_names) if joint_limits_file else {}
     ranges = [joint_range(urdf.joints[name], moveit.get(name, {})) for name in arm.joint_names]
     present_rad = [arm_topic(arm, survey).positions[name] for name in arm.joint_names] if survey else None
     wiring = surveyed_wiring(arm, survey) if survey else usual_wiring(arm)

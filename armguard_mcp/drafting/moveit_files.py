@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.model.urdf import Urdf
 from armguard_mcp.policy.document import Document, Place, UnreadableError, read_document
-from armguard_mcp.text import one_line, quoted, suggestion
+from armguard_mcp.text import nearest, one_line, quoted, suggestion
 
 _MAX_SRDF_BYTES = 10 << 20
 # Each switch, with the values that it turns on.
@@ -20,6 +20,8 @@ _SWITCHES = {
     "has_acceleration_limits": ("max_acceleration",),
     "has_deceleration_limits": ("max_deceleration",),
 }
+# The URDF's narrower limit would hide this slip, and allow more than was meant.
+_SURELY_DEGREES = {"min_position": 4 * math.pi, "max_position": 4 * math.pi, "max_velocity": 20.0}
 _UNUSED = (
     *("has_jerk_limits", "max_jerk", "has_effort_limits", "max_effort", "angle_wraparound"),
     *("has_soft_limits", "k_position", "k_velocity", "soft_lower_limit", "soft_upper_limit"),
@@ -27,7 +29,7 @@ _UNUSED = (
 _KEYS = (*_SWITCHES, *(key for keys in _SWITCHES.values() for key in keys), *_UNUSED)
 
 
-def read_joint_limits(path: Path, joint_names: tuple[str, ...]) -> dict[str, dict[str, float]]:
+def read_joint_limits(path: Path, urdf: Urdf, joint_names: tuple[str, ...]) -> dict[str, dict[str, float]]:
     """Return, for each of these joints that the file lists, the limits that are switched on, under MoveIt's keys."""
     try:
         document = read_document(path)
@@ -44,6 +46,11 @@ def read_joint_limits(path: Path, joint_names: tuple[str, ...]) -> dict[str, dic
             f"lists none of the arm's joints, such as {quoted(joint_names[0])}. It has {one_line(', '.join(table))}"
         )
         raise _at(path, document.line_near(place), reason)
+    absent = [name for name in joint_names if name not in table]
+    for name in table:  # others, such as a gripper's, are no concern here
+        if name not in urdf.joints and (meant := nearest(name, absent)):
+            reason = f"the URDF has no joint {quoted(name)}. Did you mean {quoted(meant)}?"
+            raise _at(path, document.line_near((*place, name)), reason)
     return {name: _switched_on(path, document, (*place, name), table[name]) for name in joint_names if name in table}
 
 
@@ -75,6 +82,8 @@ def _switched_on(path: Path, document: Document, place: Place, entry: object) ->
             if type(value := entry[key]) not in (int, float) or not math.isfinite(value):
                 raise fault(key, f"is {quoted(str(value))}. Write a number such as 1.5, with no quotes or unit")
             limits[key] = abs(float(value)) if key == "max_deceleration" else float(value)
+            if abs(value) > _SURELY_DEGREES.get(key, math.inf):
+                raise fault(key, f"is {value}. Give radians, not degrees")
             if not key.endswith("position") and limits[key] <= 0:
                 raise fault(key, f"is {value}. Give a value above 0, or write `{switch}: false`")
     return limits

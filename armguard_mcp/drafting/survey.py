@@ -36,7 +36,6 @@ class Survey:
 
     namespace: str
     description: str
-    description_topic: str
     joint_topics: Sequence[JointTopic]
     wrench_frames: Mapping[str, str]
     cameras: Sequence[str]

@@ -96,7 +96,6 @@ def surveyed_wiring(arm: Arm, survey: Survey) -> Wiring:
         ros2["namespace"] = survey.namespace
     if survey.uses_sim_time:
         ros2["use_sim_time"] = Noted(True, "The robot's stamps follow /clock.")
-    ros2["robot_description_topic"] = survey.description_topic
     ros2["joint_states_topic"] = own = arm_topic(arm, survey).name
     others = {name: _topic_of([name], survey) for name in _other_joints(arm)}
     wiring.unmeasured_joints = [name for name, topic in others.items() if not topic]

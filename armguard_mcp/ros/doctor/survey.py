@@ -89,7 +89,6 @@ class _Surveyor:
         return Survey(
             namespace=self._namespace,
             description=descriptions[-1].data,
-            description_topic=_DESCRIPTION,
             joint_topics=[self._joint_topic(each) for each in measuring],
             wrench_frames={self._relative(s.topic): s.messages[-1].header.frame_id for s in wrenches if s.messages},
             cameras=self._cameras(),
