@@ -9,7 +9,7 @@ import numpy as np
 
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.finger_motion import FingerMotion
-from armguard_mcp.model.hulls import Hull, covering_spheres, hull_tree
+from armguard_mcp.model.hulls import Hull, covering_spheres, distinct_corners, hull_tree
 from armguard_mcp.model.pieces import Piece, pieces_of
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.urdf import Joint, ModelError, Urdf
@@ -195,4 +195,4 @@ def _loose_link(arm: Arm, name: str, pieces: list[Piece], joints: list[Joint], p
 
 
 def _corners(pieces: Sequence[Piece]) -> Array:
-    return np.unique(np.concatenate([piece.triangles for piece in pieces]).reshape(-1, 3), axis=0)
+    return distinct_corners(np.concatenate([piece.triangles for piece in pieces]))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from armguard_mcp.model.gripper import Fingertips, Gripper, Stroke
+from armguard_mcp.model.hulls import distinct_corners
 from armguard_mcp.model.pieces import pieces_of
 from armguard_mcp.model.rotations import Array, inverse_pose
 from armguard_mcp.model.urdf import Joint, ModelError
@@ -78,7 +79,7 @@ def _mechanisms(arm: Arm, joints: list[Joint]) -> dict[str, Gearing]:
     lone = [joint for joint in joints if joint.kind == "prismatic" and len(mechanisms.get(joint.name, ())) == 1]
     if len(lone) == 2 and lone[0].upper > lone[0].lower:
         first, second = lone
-        if np.allclose(*(sign * _axis(arm, joint) for sign, joint in ((1, first), (-1, second))), atol=1e-3):
+        if np.allclose(_axis(arm, first), -_axis(arm, second), atol=1e-3):
             gain = (second.upper - second.lower) / (first.upper - first.lower)
             mechanisms[first.name][second.name] = gain, second.lower - gain * first.lower
             del mechanisms[second.name]
@@ -118,7 +119,7 @@ class _NotTwoFingers(ModelError):
 
 def _measure(arm: Arm, driven: Joint, gearing: Gearing, positions: Array, *, slides: bool) -> tuple[Fingertips, Array]:
     """The fingertips, and the width at each position. That is negative where the shapes would overlap."""
-    fingers = _fingers(arm, gearing, positions, slides=slides)
+    fingers = _fingers(arm, gearing, positions, slides=slides) if len(gearing) > 1 else []
     if len(fingers) < 2:
         raise _NotTwoFingers(f"joint {driven.name!r} does not move two fingers that have <collision> shapes")
     along = _pointing(fingers)
@@ -163,7 +164,7 @@ def _fingers(arm: Arm, gearing: Gearing, positions: Array, *, slides: bool) -> l
             pieces = [piece for collision in collisions for piece in pieces_of(collision, urdf.folder)]
         except ModelError as error:
             raise ModelError(f"link {link!r}: {error}") from error
-        shapes = [(np.unique(piece.triangles.reshape(-1, 3), axis=0), piece.radius_m) for piece in pieces]
+        shapes = [(distinct_corners(piece.triangles), piece.radius_m) for piece in pieces]
         if slides and not any(urdf.links[urdf.joints[name].child] for name in gearing):
             shapes = shapes or [(np.zeros((1, 3)), 0.0)]  # sliders with no shapes are where their frames are
         poses = to_tcp @ np.array([arm.mount(link, posture).offset for posture in postures])

@@ -25,6 +25,7 @@ from armguard_mcp.ros.robot import RosRobot
 from armguard_mcp.ros.robot.joint_states import SOURCES_KEPT
 from armguard_mcp.ros.robot.other_joints import MAX_JOINTS
 from armguard_mcp.ros.runtime import RosRuntime, eventually
+from support.envelopes import fr3
 from support.isolation import reserved_domain
 
 pytestmark = pytest.mark.anyio
@@ -47,6 +48,7 @@ class Cell:
         self.runtime, self.node, self.namespace = runtime, node, f"/armguard_sim/cell{next(_cells)}"
         policy = load_policy(bundled_policy_path(), overrides=overrides)
         self.robot = RosRobot(runtime, node, policy, namespace=self.namespace)
+        self.robot.use_gripper(fr3().gripper)
         self.wrenches, self.torques = [], []
         self.on_wrench, self.on_joint_torques = self.wrenches.append, self.torques.append
         self.robot.listen(self)

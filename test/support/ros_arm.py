@@ -8,6 +8,7 @@ from armguard_mcp.guard.safety.ports import Tolerances
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import bundled_policy_path, load_policy
 from armguard_mcp.ros.runtime import eventually
+from support.envelopes import fr3
 
 SIM = "/armguard_sim"
 TOLERANCES = Tolerances(path_rad=0.1, goal_rad=0.03, goal_time_s=0.5)
@@ -34,6 +35,7 @@ async def until(condition, timeout_s=40.0):
 
 async def connected(robot):
     """Return the robot once it has heard the simulator, and discovered each of its action servers."""
+    robot.use_gripper(fr3().gripper)
     actions = [robot._arm, *robot._gripper._actions.values()]
     await until(lambda: not robot.missing() and robot.gripper() and all(action.ready() for action in actions))
     return robot
