@@ -189,9 +189,13 @@ def _gripper_action(joint: str, survey: Survey) -> dict[str, Any] | None:
 
 
 def _topic_of(joints: Collection[str], survey: Survey) -> JointTopic | None:
+    """Of several, the one with the fewest other joints: a wider one may be a merge that outlives the driver."""
     topics = [each for each in survey.joint_topics if each.positions.keys() >= set(joints)]
-    measuring = [each for each in topics if not _NOT_MEASURED.search(each.name)]
-    return max(measuring, key=lambda each: (each.name.rpartition("/")[2] == "joint_states", each.rate_hz), default=None)
+    return min(
+        (each for each in topics if not _NOT_MEASURED.search(each.name)),
+        key=lambda each: (len(each.positions), each.name.rpartition("/")[2] != "joint_states", -each.rate_hz),
+        default=None,
+    )
 
 
 def _other_joints(arm: Arm) -> list[str]:
