@@ -4,6 +4,11 @@
   libfranka. The meshes are convex solids that scripts/fit_model fits around Franka's collision meshes.
 -->
 <robot name="fr3">
+  <link name="base"/>
+  <joint name="fr3_base_joint" type="fixed">
+    <parent link="base"/>
+    <child link="fr3_link0"/>
+  </joint>
   <link name="fr3_link0">
     <collision><geometry><mesh filename="package://armguard_mcp/urdf/meshes/fr3_link0.obj"/></geometry></collision>
   </link>

@@ -41,7 +41,7 @@ def with_door():
 @cache
 def two_arms():
     """A second FR3 faces the first from a metre away."""
-    second = re.search(r"<link.*</joint>", fr3().urdf.xml, re.DOTALL)[0].replace('"fr3_', '"far_')
+    second = re.search(r'(?s)<link name="fr3_link0".*</joint>', fr3().urdf.xml)[0].replace('"fr3_', '"far_')
     stand = '<parent link="fr3_link0"/><child link="far_link0"/><origin xyz="1 0 0" rpy="0 0 3.14159265"/>'
     return envelope_with([], fr3_with(f'{second}<joint name="stand" type="fixed">{stand}</joint>'))
 

@@ -82,6 +82,7 @@ def test_tf_leads_from_world_to_the_true_tool_point(fake):
         fake.listen(message_type, "tf_static", LATCHED)[-1].transforms + fake.listen(message_type, "tf")[-1].transforms
     )
     above, frame, pose = {one.child_frame_id: one for one in stamped}, "fr3_hand_tcp", np.eye(4)
+    assert above["fr3_link0"].header.frame_id == "base"  # the root of Franka's own URDF
     while frame != "world":
         shift, rotation = above[frame].transform.translation, above[frame].transform.rotation
         pose = pose_matrix((shift.x, shift.y, shift.z), (rotation.x, rotation.y, rotation.z, rotation.w)) @ pose
