@@ -246,18 +246,21 @@ def command_is_within_limits(case: Case[MoveFingers]) -> None:
         raise Refused(f"at speed_mps {command.speed_mps:g} this would take over {timeout_s:g} s. Go faster")
 
 
+def _limits_closing(limits: Gripper) -> bool:
+    """Whether the policy forbids closing all the way at the hand's own speed."""
+    return limits.min_width_m > 0 or limits.max_speed_mps < OWN_FINGER_SPEED_MPS
+
+
 def why_not_to_home(envelope: Envelope) -> str | None:
     """Say why homing, which runs the whole stroke at the hand's own speed, would break the policy, if it would."""
     limits = gripper_limits(envelope.policy)
-    is_narrowed = limits.min_width_m or limits.max_width_m < (envelope.arm.max_opening_m or 0.0) - SAME_WIDTH_M
-    if is_narrowed or limits.max_speed_mps < OWN_FINGER_SPEED_MPS:
+    if _limits_closing(limits) or limits.max_width_m < (envelope.arm.max_opening_m or 0.0) - SAME_WIDTH_M:
         return f"homing runs the whole stroke at up to {OWN_FINGER_SPEED_MPS:g} m/s, which the policy does not allow"
     return None
 
 
 def interface_keeps_the_limits(case: Case[MoveFingers]) -> None:
-    limits = gripper_limits(case.policy)
-    is_limited = limits.min_width_m or limits.max_speed_mps < OWN_FINGER_SPEED_MPS
+    is_limited = _limits_closing(gripper_limits(case.policy))
     if is_limited and case.robot.closes_fully() and case.policy.ros2.gripper_interface == "auto":
         raise Refused(
             "without franka_msgs the gripper takes GripperCommand, which can keep neither gripper.min_width_m nor "
