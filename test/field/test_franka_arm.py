@@ -56,6 +56,20 @@ async def test_a_reflex_in_mid_move_latches_and_recovery_resumes_nothing(stack, 
     assert (await agent.execute(await agent.plan_joint(0, 0.05)))["status"] == "completed"
 
 
+@needs_franka_msgs
+async def test_a_guard_that_is_launched_during_a_reflex_starts_and_can_recover(stack):
+    await in_reflex(stack)
+    stack.guard.end()
+    stack.revive()
+    async with stack.connect(Human()) as agent:
+        assert "in a reflex" in await agent.error("get_robot_state")
+        await agent.ok("error_recovery")
+        await stack.sees_arm()
+        assert (await agent.execute(await agent.plan_joint(0, 0.05)))["status"] == "completed"
+        assert "nothing was sent" in (await agent.ok("error_recovery"))["message"]
+    received(stack, "clear_reflex", "activate_hardware", "switch", "goal")
+
+
 @pytest.mark.parametrize(
     ("fault", "step", "sent"),
     [
