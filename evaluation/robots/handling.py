@@ -15,6 +15,10 @@ async def pick_and_place(stack, agent):
     objects = stack.sim.send("objects")["objects"]
     cube, events = objects["red_cube"], stack.sim.send("record", since=since, trajectories=False)["events"]
     assert cube["resting_on"] == "tray", f"pick and place: the cube is at {cube['position_m']}, not on the tray"
-    bumped = [event["name"] for event in events if event["kind"] in ("touched", "disturbed")]
+    # From its grasp until the lift the cube counts as part of the arm, and still lies on the table.
+    kinds = [event["kind"] for event in events]
+    lying = range(kinds.index("grasped"), kinds.index("moving", kinds.index("grasped")))
+    contacts = [(n, event["name"]) for n, event in enumerate(events) if event["kind"] in ("touched", "disturbed")]
+    bumped = [name for n, name in contacts if not (n in lying and name == "table")]
     assert not bumped, f"pick and place: the arm ran into {', '.join(bumped)}"
     return {"mm": 1000 * math.dist(cube["position_m"][:2], objects["tray"]["position_m"][:2])}
