@@ -5,7 +5,8 @@ import asyncio
 import contextlib
 import gc
 import socket
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from armguard_mcp import process
 from armguard_mcp.cli.options import http_from, policy_from
@@ -48,7 +49,7 @@ async def _serve(options: argparse.Namespace, relay: Relay | None, leave: asynci
                 serve_control(robot.cell, folder.path / SIM_SOCKET),
             ]
             if http:
-                serving.append(serve_http(server, link, http, folder.path))
+                serving.append(_serve_once_started(partial(serve_http, server, link, http, folder.path), link.started))
             if relay:
                 ours, theirs = socket.socketpair()
                 relay.connect(theirs)
@@ -58,6 +59,12 @@ async def _serve(options: argparse.Namespace, relay: Relay | None, leave: asynci
         except PolicyError as error:
             raise error.located(options.policy or bundled_policy_path()) from None
         return int(guard.failed.is_set())
+
+
+async def _serve_once_started(serve: Callable[[], Awaitable[None]], started: asyncio.Event) -> None:
+    """No HTTP client has started this process and is waiting for it, so an open port can mean that all is ready."""
+    await started.wait()
+    await serve()
 
 
 async def _serve_past_start(serving: Awaitable[None], started: asyncio.Event) -> None:

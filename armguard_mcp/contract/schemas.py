@@ -41,8 +41,8 @@ def with_bounds(schema: Schema, bounds: dict[str, Schema]) -> Schema:
 
 def _portable(node: Schema) -> Schema:
     """Say that an option may be left out, not that it may be null, and move an exclusive bound just inside."""
-    own = dict(node)
-    own = own.pop("anyOf", [{}])[0] | own
+    own: Schema = node.get("anyOf", [{}])[0] | node
+    own.pop("anyOf", None)
     for exclusive, inclusive, sign in (("exclusiveMinimum", "minimum", 1), ("exclusiveMaximum", "maximum", -1)):
         if exclusive in own:
             own[inclusive] = own.pop(exclusive) + sign * _EXCLUSIVE_STEP
