@@ -110,7 +110,7 @@ class Arm:
 
     def unwound(self, positions_rad: Array, start_rad: Vector) -> Array:
         """Rows of postures, with whole turns taken off the endless joints so that they go on from `start_rad`."""
-        turns = np.round(np.diff(positions_rad, axis=0, prepend=[start_rad]) / math.tau).cumsum(axis=0)
+        turns = np.round(np.diff(positions_rad, axis=0, prepend=np.array([start_rad])) / math.tau).cumsum(axis=0)
         unwound: Array = positions_rad - math.tau * turns * self.is_endless
         return unwound
 

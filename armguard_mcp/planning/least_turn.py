@@ -13,6 +13,7 @@ _ITERATIONS = 200
 _SETTLED_RAD = 1e-6
 _LONGEST_STEP_RAD = 0.3
 _AS_LITTLE_RAD = 0.005
+_MOST_CAUTION = 100.0  # with more damping, a search would look settled where it is not
 _IDENTITY = np.eye(3)
 
 
@@ -45,15 +46,18 @@ def settle(arm: Arm, postures: Array, target: Array, lower: Array, upper: Array)
         The postures, and their pose errors. Those of a search that did not settle are infinite.
     """
     q, final = postures.copy(), np.full((len(postures), 6), np.inf)
-    active = np.arange(len(q))
+    active, caution, last_moves = np.arange(len(q)), np.full(len(q), 0.5), np.zeros_like(q)
     for _ in range(_ITERATIONS):
         poses, jacobians = arm.tcp_pose_and_jacobian(here := q[active])
         errors = pose_errors(poses, target)
-        # Where some turn must remain, an undamped step overshoots by as much.
-        damping = 0.5 * np.linalg.norm(errors[:, 3:], axis=1) + 1e-6
+        # Where some turn must remain, an undamped step overshoots by as much, and by more near full stretch.
+        damping = caution[active] * np.linalg.norm(errors[:, 3:], axis=1) + 1e-6
         moves = steps(jacobians, errors, damping)
         if (pressing := ((here <= lower) & (moves < 0)) | ((here >= upper) & (moves > 0))).any():
             moves = steps(jacobians * ~pressing[:, None], errors, damping)
+        swings_back = (moves * last_moves[active]).sum(axis=1) < 0
+        caution[active] = np.clip(caution[active] * np.where(swings_back, 2.0, 0.9), 0.5, _MOST_CAUTION)
+        last_moves[active] = moves
         sizes_rad = np.abs(moves).max(axis=1)
         settled = sizes_rad < _SETTLED_RAD
         final[active[settled]] = errors[settled]

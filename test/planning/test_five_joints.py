@@ -61,6 +61,15 @@ async def test_a_position_is_reached_with_the_least_turn_and_the_plan_says_so(be
         assert np.abs(sent_poses(bench)[:, :3, 3] - target_m)[:, [0, 2]].max() < 1e-4
 
 
+async def test_a_position_at_full_stretch_gets_a_plan_however_far_the_tool_must_turn(bench):
+    for posture in ([0.3, 0.9, 0.02, 0.02, 0], [0.3, 0.2, 0.05, 0.05, 0], [-0.5, 1.3, 0.1, 0.1, 0]):
+        target_m = bench.arm.tcp_pose(posture)[:3, 3]
+        plan = await bench.call("plan_to_pose", position=point(*target_m))
+        assert (
+            plan["executable"] and math.dist(bench.arm.tcp_pose(plan["final_joint_positions"])[:3, 3], target_m) < 1e-4
+        )
+
+
 async def test_a_line_in_the_arms_plane_keeps_the_orientation_and_has_no_note(bench):
     plan = await bench.call("plan_relative", offset=point(-0.05, 0, 0.05))
     await bench.call("execute_plan", plan_id=plan["plan_id"])
