@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 from armguard_mcp.console.desk import Desk
 from armguard_mcp.console.feed import Feed
 from armguard_mcp.console.gate import Gate
-from armguard_mcp.console.scenery import Scenery
+from armguard_mcp.console.scenery import Scenery, forms
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.text import one_line
 
@@ -30,7 +30,18 @@ Message = dict[str, Any]
 
 def build_app(desk: Desk, feed: Feed, token: str) -> ASGIApp:
     api = _Api(desk, feed)
-    calls = (api.live, api.leave, api.cell, api.plan, api.answer, api.withdraw, api.estop, api.reset_prompt, api.reset)
+    calls = (
+        api.live,
+        api.leave,
+        api.cell,
+        api.forms,
+        api.plan,
+        api.answer,
+        api.withdraw,
+        api.estop,
+        api.reset_prompt,
+        api.reset,
+    )
     routes = [Route(f"/api/{call.__name__}", _endpoint(call), methods=["POST"]) for call in calls]
     # colcon's --symlink-install makes each file a link.
     files = Mount("/", StaticFiles(directory=PAGE, html=True, follow_symlink=True))
@@ -79,6 +90,9 @@ class _Api:
 
     async def cell(self, _body: Message) -> Message:
         return await run_in_threadpool((await self._load()).cell)
+
+    async def forms(self, _body: Message) -> Message:
+        return await run_in_threadpool(forms, await self._ask("forms", {}))
 
     async def plan(self, body: Message) -> Message:
         scenery = await self._load()

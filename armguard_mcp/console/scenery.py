@@ -3,23 +3,27 @@
 A pose is the first three rows of its matrix, as 12 numbers. Triangles and lines are flat lists of x, y and z.
 """
 
+import base64
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from armguard_mcp.envelope.cell import FLOOR
+from armguard_mcp.model.objects import NO_TURN, SceneObject, Shape
 from armguard_mcp.model.payload import object_label
 from armguard_mcp.model.rotations import Array, Vector, pose_matrix
+from armguard_mcp.model.surfaces import surface_of
 from armguard_mcp.model.urdf import parse_urdf
 from armguard_mcp.picture import Figure, Solid
-from armguard_mcp.picture.solids import moved
+from armguard_mcp.picture.solids import moved, solid_of
 from armguard_mcp.policy import Policy
 from armguard_mcp.policy.robot_model import arm_of
 
 Message = dict[str, Any]
 
 _SURFACE_POINTS = 6000
+_HIGHEST_LABEL_M = 1.0
 _CUBE = Solid("cube", np.eye(4), (0.5, 0.5, 0.5)).triangles()
 
 
@@ -60,22 +64,31 @@ class Scenery:
             "poses": _poses(self._part_poses(positions_rad, frame)),
             "tcp_m": _flat(self._arm.tcp_pose(positions_rad)[:3, 3]),
             "objects": [
-                {"name": each["name"], "pose": _poses(_box_pose(each)), "top_m": _flat(_solid_of(each).top_m())}
-                for each in frame["objects"]
+                *(_object(each, np.eye(4)) for each in frame["objects"]),
+                *(_object(each, self._arm.frame_pose(each["link"], positions_rad)) for each in frame["attached"]),
             ],
         }
 
     def plan(self, plan: Message) -> Message:
         """The poses along each step at even times, and the closest approach, from the guard's reply to `plan`."""
+
+        def poses(step: Message) -> Array:
+            attached = [self._arm.frame_pose(each["link"], step["positions"]) for each in plan["attached"]]
+            return np.array([*self._part_poses(step["positions"], step), *attached])
+
         steps = [
             {
                 "duration_s": step["duration_s"],
-                "postures": _poses(self._part_poses(step["positions"], step).swapaxes(0, 1)),
+                "postures": _poses(poses(step).swapaxes(0, 1)),
                 "path_m": _flat(self._arm.tcp_pose(step["positions"])[:, :3, 3]),
             }
             for step in plan["steps"]
         ]
-        return {"steps": steps, "closest": plan["closest"] and plan["closest"] | {"line_m": self._gap(plan)}}
+        return {
+            "steps": steps,
+            "attached": [{"triangles": _flat(_attached_triangles(each)), "moves": True} for each in plan["attached"]],
+            "closest": plan["closest"] and plan["closest"] | {"line_m": self._gap(plan)},
+        }
 
     def _part_poses(self, positions_rad: Vector, hand: Message) -> Array:
         """What the hand holds is the last part: the unit cube, stretched to it or shrunk to nothing."""
@@ -89,6 +102,11 @@ class Scenery:
         poses = self._part_poses(closest["positions"], plan["steps"][closest["step"]])
         links = {part.link.name: (part.triangles, pose) for part, pose in zip(self._figure.parts, poses, strict=False)}
         links.setdefault(self._arm.ee_frame, (np.zeros((1, 3, 3)), self._arm.tcp_pose(closest["positions"])))
+        for each in plan["attached"]:
+            link_pose = self._arm.frame_pose(each["link"], closest["positions"])
+            links[f"the attached {object_label(each['name'])}"] = _attached_triangles(each), link_pose
+        if any(each["form"] and object_label(each["name"]) == closest["zone"] for each in plan["objects"]):
+            return []  # its box would put the line in the wrong place
         triangles, pose = links.get(closest["link"], (_CUBE, poses[-1]))
         points_m = moved(_spread_over(triangles), pose)
         objects = [_solid_of(each) for each in plan["objects"]]
@@ -102,6 +120,40 @@ class Scenery:
         gaps_m = np.linalg.norm(points_m - across_m, axis=-1)
         which, best = np.unravel_index(gaps_m.argmin(), gaps_m.shape)
         return _flat(np.array([points_m[best], across_m[which, best]]))
+
+
+def forms(reply: Message) -> Message:
+    """The triangles of each form, about the centre of its object's box, from the guard's reply to `forms`."""
+    centred = {"name": "", "position_m": (0.0, 0.0, 0.0), "xyzw": NO_TURN, "size_m": (0.0, 0.0, 0.0)}
+    return {form: _flat(_triangles(centred, shapes)) for form, shapes in reply["forms"].items()}
+
+
+def _object(box: Message, frame_pose: Array) -> Message:
+    """The pose is that of the unit cube or, for an object with a form, of that."""
+    pose = frame_pose @ (pose_matrix(box["position_m"], box["xyzw"]) if box["form"] else _box_pose(box))
+    top_m = moved(_CUBE, frame_pose @ _box_pose(box))[..., 2].max()
+    top_m = min(top_m, pose[2, 3] + _HIGHEST_LABEL_M)  # a plane has no top
+    return {
+        "name": box["name"],
+        "form": box["form"],
+        "pose": _poses(pose),
+        "top_m": _flat(np.append(pose[:2, 3], top_m)),
+    }
+
+
+def _attached_triangles(attachment: Message) -> Array:
+    return _triangles(attachment, attachment["shapes"])
+
+
+def _triangles(box: Message, shapes: list[Message]) -> Array:
+    def shape_of(shape: Message) -> Shape:
+        packed = base64.b64decode(shape["triangles"] or "")
+        surface = surface_of(np.frombuffer(packed, "<f4").astype(float).tobytes()) if packed else None
+        position_m, xyzw, size_m = shape["box"]
+        return Shape(shape["kind"], position_m, xyzw, size_m, surface)
+
+    thing = SceneObject(box["name"], box["position_m"], box["xyzw"], box["size_m"], tuple(map(shape_of, shapes)))
+    return solid_of(thing).triangles()
 
 
 def _box_pose(box: Message) -> Array:

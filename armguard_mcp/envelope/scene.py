@@ -13,11 +13,15 @@ from armguard_mcp.envelope.sweep import CHORD_ERROR_M
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.hulls import Hull, Point, spread_directions
 from armguard_mcp.model.obstacles import Obstacle, ObstacleField
+from armguard_mcp.model.other_links import OtherLink
 from armguard_mcp.model.proximity import Approach, Budget, DistanceQuery, closest_approach
 from armguard_mcp.model.rotations import Array
 
 _FEWEST_INTERVALS_PER_BLOCK = 6
 _MOST_BLOCKS = 32
+# From inside a curved mesh, many triangles are almost equally far. So a distance to a mesh is resolved only near it.
+_MESH_RANGE_M = 0.05
+_MESH_SLACK = 0.5
 _PROBE_DIRECTIONS = spread_directions(8).tolist()
 
 
@@ -97,6 +101,9 @@ class Scene:
     ) -> None:
         self.links, self.obstacles, self.link_pairs = tuple(links), tuple(obstacles), tuple(link_pairs)
         self._field = ObstacleField(obstacles)
+        self._is_mesh = np.array(
+            [bool(each.hull) and not isinstance(each, OtherLink) for each in obstacles], dtype=bool
+        )
         exemptions = [math.inf if (link, obstacle) in exempt else 0.0 for obstacle in obstacles for link in links]
         self._exemptions_m = np.array(exemptions).reshape(len(obstacles), 1, len(links))
 
@@ -151,13 +158,21 @@ class Scene:
             return
         bounds_m = self._obstacle_bounds_m(blocks)
         least_m = bounds_m.min(axis=1).ravel()
-        for index in least_m.argsort():
+        is_mesh, suspects = self._is_mesh.repeat(len(self.links)), np.flatnonzero(least_m < query.beyond_m)
+        # The box round a patch of a mesh may hold the whole arm, so meshes come last.
+        for index in suspects[np.lexsort((least_m[suspects], is_mesh[suspects]))].tolist():
             if least_m[index] >= query.beyond_m:
-                return
-            obstacle, link = divmod(int(index), len(self.links))
-            pair = Pair(self.links[link], self.obstacles[obstacle])
-            near = bounds_m[obstacle, :, link] < query.beyond_m
-            if finding := _search(pair, blocks, near.tolist(), opening_m, query, budget):
+                continue
+            obstacle, link = divmod(index, len(self.links))
+            pair, asked = Pair(self.links[link], self.obstacles[obstacle]), query
+            if is_mesh[index]:
+                range_m = min(query.beyond_m, max(query.required_m + _MESH_RANGE_M, least_m[index]))
+                asked = query._replace(beyond_m=range_m, slack=max(query.slack, _MESH_SLACK))
+            near = bounds_m[obstacle, :, link] < asked.beyond_m
+            finding = _search(pair, blocks, near.tolist(), opening_m, asked, budget) if near.any() else None
+            if finding is None and asked.beyond_m < query.beyond_m:
+                finding = Finding(pair, float(asked.beyond_m), 0.0)
+            if finding:
                 query = query._replace(beyond_m=max(query.required_m, finding.distance_m))
                 yield finding
 

@@ -11,7 +11,9 @@ from armguard_mcp.model.hulls import Hull, Point
 from armguard_mcp.model.rotations import Array
 
 _WHOLE_UP_TO_M = 0.2
-_FLAT_M = 0.001
+_LEAST_FACE_SHARE = 0.02
+_THIN_M = 0.001
+_ANY_WAY_UP = np.array([0.31, 0.53, 0.79])  # both sides of a plane get one normal
 _MOST_SEARCHED_POINTS = 192
 _CORNERS = np.array(list(itertools.product((False, True), repeat=3))).T
 _ALIVE: "weakref.WeakValueDictionary[bytes, Surface]" = weakref.WeakValueDictionary()
@@ -49,34 +51,44 @@ def surface_of(data: bytes) -> Surface:
 
 
 def patches_of(triangles: Array, most: int) -> list[tuple[Array, Array, Surface]]:
-    """Cut a mesh into patches with tight boxes, such as a room's walls: each box's centre and size, and its surface."""
-    low, high = triangles.min(axis=1), triangles.max(axis=1)
-    normals = np.abs(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]))
-    traits = np.vstack(((low + high).T, normals.T / np.maximum(np.linalg.norm(normals, axis=1), 1e-30))).round(6)
-    low, high = low.T.copy(), high.T.copy()
+    """Cut a mesh into its large flat faces and compact parts: each one's box, as a pose and a size, and its surface."""
+    is_large = _span_m(triangles) > _WHOLE_UP_TO_M
+    faces, rest = _flat_faces(triangles, most // 2) if is_large else ([], triangles)
+    parts = [rest] if len(rest) else []
+    while parts and len(faces) + len(parts) < most and len(parts[-1]) > 1 and _span_m(parts[-1]) > _WHOLE_UP_TO_M:
+        centres = (whole := parts.pop()).sum(axis=1)
+        halves = np.array_split(whole[centres[:, np.ptp(centres, axis=0).argmax()].argsort()], 2)
+        parts = sorted([*parts, *halves], key=lambda part: (len(part) > 1, _span_m(part)))
+    return [_boxed(patch) for patch in (*faces, *parts)]
 
-    def size_m(members: np.ndarray) -> Array:
-        size: Array = high[:, members].max(axis=1) - low[:, members].min(axis=1)
-        return size
 
-    def rated(members: np.ndarray) -> tuple[float, np.ndarray]:
-        size = size_m(members)
-        return (float(size.prod()) if size.min() > _FLAT_M else 0.0), members
+def _boxed(triangles: Array) -> tuple[Array, Array, Surface]:
+    """Along the mesh's own axes, unless the patch is a slanted one."""
+    points_m, pose = triangles.reshape(-1, 3), np.eye(4)
+    axes = np.linalg.eigh(np.cov(points_m.T))[1]
+    axes[:, 0] *= np.sign(np.linalg.det(axes))
+    if 2 * (np.ptp(points_m @ axes, axis=0) + _THIN_M).prod() < (np.ptp(points_m, axis=0) + _THIN_M).prod():
+        pose[:3, :3], points_m = axes, points_m @ axes
+    low_m, high_m = points_m.min(axis=0), points_m.max(axis=0)
+    centre_m = (low_m + high_m) / 2
+    pose[:3, 3] = pose[:3, :3] @ centre_m
+    return pose, high_m - low_m, surface_of(_ordered((points_m - centre_m).reshape(-1, 3, 3)).tobytes())
 
-    patches = [rated(np.arange(len(triangles)))]
-    is_large = np.linalg.norm(size_m(patches[0][1])) > _WHOLE_UP_TO_M
-    while is_large and len(patches) < most and patches[-1][0]:
-        members = patches.pop()[1]
-        sides = [values > (values.min() + values.max()) / 2 for values in traits[:, members]]
-        cuts = [[rated(members[side]), rated(members[~side])] for side in sides if side.any()]
-        patches += min(cuts, key=lambda cut: cut[0][0] + cut[1][0], default=[(0.0, members)])
-        patches.sort(key=lambda patch: patch[0])
-    found = []
-    for _, members in patches:
-        size = size_m(members)
-        centre_m = low[:, members].min(axis=1) + size / 2
-        found.append((centre_m, size, surface_of(_ordered(triangles[members] - centre_m).tobytes())))
-    return found
+
+def _flat_faces(triangles: Array, most: int) -> tuple[list[Array], Array]:
+    """The largest groups of triangles that share a plane, such as a room's walls or a bin's floor, and the others."""
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+    areas = np.linalg.norm(normals, axis=1)
+    normals *= (np.sign(normals @ _ANY_WAY_UP) / np.maximum(areas, 1e-30))[:, None]
+    planes = np.column_stack((normals, (normals * triangles[:, 0]).sum(axis=1))).round(3) + 0.0
+    labels = np.unique(planes, axis=0, return_inverse=True)[1].ravel()
+    totals = np.bincount(labels, areas)
+    largest = [label for label in totals.argsort()[::-1][:most] if totals[label] > _LEAST_FACE_SHARE * areas.sum()]
+    return [triangles[labels == label] for label in largest], triangles[~np.isin(labels, largest)]
+
+
+def _span_m(triangles: Array) -> float:
+    return float(np.linalg.norm(np.ptp(triangles.reshape(-1, 3), axis=0)))
 
 
 @dataclass(frozen=True, eq=False)

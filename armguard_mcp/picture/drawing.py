@@ -11,7 +11,7 @@ from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.picture.canvas import PAPER, Canvas, Colour
 from armguard_mcp.picture.figure import Figure
-from armguard_mcp.picture.solids import Solid
+from armguard_mcp.picture.solids import Compound, Solid
 from armguard_mcp.policy import Policy
 from armguard_mcp.text import one_line
 
@@ -157,7 +157,8 @@ class _Cell:
             canvas.fill(piece.triangles, ARM, convex=piece.convex, opacity=0.6 if part.swept else 1.0)
         for solids, colour, opacity in ((self._boxes, OBJECT, 0.7), (self._zones, ZONE, 0.22)):
             for solid in solids:
-                canvas.fill(solid.triangles(), colour, opacity=opacity)
+                is_convex = not isinstance(solid, Compound)  # one that is not may enclose the arm, so it is fainter
+                canvas.fill(solid.triangles(), colour, convex=is_convex, opacity=opacity if is_convex else 0.3)
                 canvas.lines(solid.outline(), colour)
         for part, piece in self._goal:
             if part.link.body:

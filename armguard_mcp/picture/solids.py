@@ -2,16 +2,18 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
 
+from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.policy import Policy, Zone
 
 _SIDES = 32
+_PLANE_SIDE_M = 2.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,43 @@ class Solid:
 
     def _placed(self, unit: Array) -> Array:
         return moved(unit * self.half_size_m, self.pose)
+
+
+@dataclass(frozen=True, eq=False)
+class Compound(Solid):
+    """An object of several shapes, or of a mesh. Its own box only bounds it.
+
+    Attributes:
+        mesh: The triangles of its meshes, in the frame of its parts.
+    """
+
+    parts: list[Solid] = field(kw_only=True)
+    mesh: Array = field(kw_only=True)
+
+    def triangles(self) -> Array:
+        return np.concatenate([self.mesh, *(part.triangles() for part in self.parts)])
+
+    def outline(self) -> Array:
+        return np.concatenate([np.zeros((0, 2, 3)), *(part.outline() for part in self.parts)])
+
+
+def solid_of(thing: SceneObject) -> Solid:
+    """An object with the shapes that are checked. Of a plane, which has no end, a square is drawn."""
+    parts, meshes = [], [np.zeros((0, 3, 3))]
+    for shape, pose in thing.parts():
+        x, y, z = (side_m / 2 for side_m in shape.size_m)
+        if shape.surface:
+            meshes.append(moved(shape.surface.triangles, pose))
+        elif shape.kind == "cylinder" or shape.kind == "sphere":
+            parts.append(Solid(thing.name, pose, (x, y, z), shape.kind))
+        else:
+            half_m = (_PLANE_SIDE_M / 2, _PLANE_SIDE_M / 2, 0.0) if shape.kind == "plane" else (x, y, z)
+            parts.append(Solid(thing.name, pose, half_m))
+    if len(parts) == len(meshes) == 1:
+        return parts[0]
+    x, y, z = (side_m / 2 for side_m in thing.size_m)
+    pose = pose_matrix(thing.position_m, thing.xyzw)
+    return Compound(thing.name, pose, (x, y, z), parts=parts, mesh=np.concatenate(meshes))
 
 
 def moved(points: Array, pose: Array) -> Array:

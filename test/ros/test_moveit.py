@@ -11,23 +11,20 @@ import pytest
 from moveit_msgs.msg import (
     AllowedCollisionEntry,
     AllowedCollisionMatrix,
-    CollisionObject,
-    PlanningScene,
-    PlanningSceneWorld,
 )
-from moveit_msgs.srv import ApplyPlanningScene, GetPlanningScene
-from rcl_interfaces.srv import SetParametersAtomically
+from moveit_msgs.srv import GetPlanningScene
 from rclpy.node import Node
-from rclpy.parameter import Parameter
 from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
-from std_msgs.msg import Header
 
 from armguard_mcp.errors import RobotError
 from armguard_mcp.model.rotations import pose_matrix
 from armguard_mcp.ros.moveit.link import Link
 from armguard_mcp.ros.moveit.poses import matrix_of, pose_message
-from armguard_mcp.ros.runtime import RosRuntime, eventually
+from armguard_mcp.ros.moveit.reader import LONGEST_BUSY_S
+from armguard_mcp.ros.runtime import RosRuntime
 from support.agent import Human, point, text_of
+from support.move_group import MoveGroup, box
+from support.move_group_cases import *  # noqa: F403 (they also run against a real move_group)
 from support.ros_arm import SIM, fr3_policy
 from support.stack import ROS, Stack
 
@@ -36,8 +33,8 @@ pytestmark = pytest.mark.anyio
 POST = {"name": "post", "center": [0.46, 0.15, 0.3], "radius": 0.02, "height": 0.6}
 POLICY = {
     "ros2.planner": "moveit",
-    "ros2.planning_time_s": 0.5,
-    "ros2.service_timeout_s": 2.5,
+    "ros2.planning_time_s": 1.0,
+    "ros2.service_timeout_s": 2.0,
     "motion.default_velocity_scaling": 0.3,
     "motion.default_acceleration_scaling": 0.3,
     "force.wrench_timeout_s": 0.5,
@@ -48,55 +45,12 @@ OURS = {*ZONES, "armguard:fr3_arm:floor"}
 PAST_THE_POST = point(0.58, 0.28, 0.45)
 
 
-class MoveGroup:
-    """The stand-in for move_group, as its other clients see it."""
-
-    def __init__(self, runtime, node):
-        self._runtime = runtime
-        self._parameters = node.create_client(SetParametersAtomically, f"{SIM}/fake_fr3/set_parameters_atomically")
-        self._apply = node.create_client(ApplyPlanningScene, f"{SIM}/apply_planning_scene")
-        self._get = node.create_client(GetPlanningScene, f"{SIM}/get_planning_scene")
-
-    async def spoil(self, fault):
-        parameters = [Parameter("moveit_fault", value=fault).to_parameter_msg()]
-        reply = await self._call(self._parameters, parameters=parameters)
-        assert reply.result.successful, reply.result.reason
-
-    async def add(self, *objects, is_diff=True, **more):
-        scene = PlanningScene(is_diff=is_diff, world=PlanningSceneWorld(collision_objects=objects), **more)
-        assert (await self._call(self._apply, scene=scene)).success
-
-    async def forget(self):
-        await self.add(is_diff=False)
-
-    async def objects(self):
-        return {found.id: found for found in (await self._call(self._get)).scene.world.collision_objects}
-
-    async def allowed_with(self, name):
-        matrix = (await self._call(self._get)).scene.allowed_collision_matrix
-        rows = dict(zip(matrix.entry_names, matrix.entry_values, strict=True))
-        return {other for other, allowed in zip(matrix.entry_names, rows[name].enabled, strict=True) if allowed}
-
-    async def _call(self, client, **fields):
-        assert await eventually(client.service_is_ready, 15.0)
-        return await self._runtime.call(client, client.srv_type.Request(**fields), 15.0)
-
-
-def box(name, position_m, size_m, xyzw=(0, 0, 0, 1)):
-    return CollisionObject(
-        id=name,
-        header=Header(frame_id="fr3_link0"),
-        pose=pose_message(pose_matrix(position_m, xyzw)),
-        primitives=[SolidPrimitive(type=SolidPrimitive.BOX, dimensions=size_m)],
-    )
-
-
 @pytest.fixture(scope="module")
 async def shared():
     with Stack(ROS, POLICY, scene=[]) as stack:
         async with RosRuntime() as runtime, stack.connect(Human()) as agent:
             node = runtime.add(Node("other_client", context=runtime.context))
-            yield SimpleNamespace(stack=stack, agent=agent, node=node, moveit=MoveGroup(runtime, node))
+            yield SimpleNamespace(stack=stack, agent=agent, node=node, moveit=MoveGroup(runtime, node, SIM))
 
 
 @pytest.fixture
@@ -218,11 +172,9 @@ async def test_zones_return_to_a_lost_scene_and_leave_the_rest_of_it_alone(cell)
     await cell.moveit.forget()
     rows = [AllowedCollisionEntry(enabled=row) for row in ([False, True], [True, False])]
     others = [box(name, (0.0, -1.5, 0.5), [0.1, 0.2, 0.3]) for name in ("crate", "armguard:other_arm:zone:post")]
-    await cell.moveit.add(
-        *others,
-        box("armguard:fr3_arm:zone:of_an_older_policy", (0.3, 0.0, 0.5), [0.5, 0.5, 0.5]),
-        allowed_collision_matrix=AllowedCollisionMatrix(entry_names=["crate", "fr3_hand"], entry_values=rows),
-    )
+    await cell.moveit.add(*others, box("armguard:fr3_arm:zone:of_an_older_policy", (0.3, 0.0, 0.5), [0.5, 0.5, 0.5]))
+    matrix = AllowedCollisionMatrix(entry_names=["crate", "fr3_hand"], entry_values=rows)
+    await cell.moveit.apply(allowed_collision_matrix=matrix)
     before = await cell.moveit.objects()
     assert (await cell.agent.plan_joint(0, -0.1))["status"] == "executable"
     after = await cell.moveit.objects()
@@ -254,7 +206,7 @@ async def test_the_scenes_objects_are_listed_as_boxes_in_the_base_frame_without_
     can.primitive_poses = [pose_message(pose_matrix((0.1, 0.0, 0.06)))]
     vertices = [pose_message(pose_matrix(v)).position for v in ((0, 0, 0), (0.2, 0, 0), (0, 0.1, 0), (0, 0, 0.04))]
     faces = [MeshTriangle(vertex_indices=face) for face in itertools.combinations(range(4), 3)]
-    wedge.primitives, wedge.meshes = [], [Mesh(vertices=vertices, triangles=faces)]
+    wedge.primitives, wedge.primitive_poses, wedge.meshes = [], [], [Mesh(vertices=vertices, triangles=faces)]
     await cell.moveit.add(box("cube", (0.4, 0.1, 0.02), [0.04, 0.05, 0.06]), can, wedge)
     listed = {
         found["name"]: [number for part in ("position", "orientation", "size") for number in found[part].values()]
@@ -265,6 +217,39 @@ async def test_the_scenes_objects_are_listed_as_boxes_in_the_base_frame_without_
         "can": pytest.approx([0.5, -0.2, 0.06, *quarter_turn, 0.06, 0.06, 0.12], abs=1e-6),
         "wedge": pytest.approx([0.45, -0.2, 0.02, *quarter_turn, 0.2, 0.1, 0.04], abs=1e-6),
     }
+
+
+async def test_a_search_that_often_fails_is_repeated_and_its_plan_has_no_needless_note(cell):
+    await cell.moveit.spoil("flaky")
+    for _ in range(2):
+        plan = await cell.agent.ok("plan_to_pose", position=point(0.35, -0.1, 0.45))
+        assert plan["status"] == "executable" and not [n for n in plan["notes"] if "built-in" in n or "as long" in n]
+
+
+async def test_moveit_has_the_margin_round_an_object_while_it_plans_for_us_and_no_longer(cell):
+    await cell.moveit.add(box("crate", (0.3, -0.5, 0.5), [0.1, 0.2, 0.3]))
+    await cell.moveit.spoil("hang")
+    planning = cell.agent.start("plan_to_pose", position=point(0.35, 0.0, 0.45))
+    while not (grown := (await cell.moveit.objects()).get("armguard:fr3_arm:margin:0")):
+        assert not planning.done()
+    assert list(grown.primitives[0].dimensions) == pytest.approx([0.126, 0.226, 0.326])
+    await planning
+    assert (await cell.moveit.objects()).keys() == {*OURS, "crate"}
+
+
+async def test_a_new_servers_first_reply_may_be_lost(cell):
+    await cell.moveit.spoil("first_reply_lost")
+    cell.stack.sim.send("restart_scene")
+    assert (await cell.agent.ok("list_objects"))["has_scene"]
+
+
+async def test_a_move_group_that_lives_but_never_answers_ends_in_a_stop(cell):
+    plan = await cell.agent.plan_joint(6, 0.75, velocity_scaling=0.0015)
+    call = cell.agent.start("execute_plan", plan_id=plan["plan_id"])
+    await cell.stack.until_moving()
+    busy = await cell.moveit.keep_busy(LONGEST_BUSY_S + 3)
+    assert "scene" in text_of(await call) and not busy.done() and cell.stack.commands("cancel")
+    await busy
 
 
 async def test_an_absent_moveit_is_named_and_a_call_that_waits_too_long_behind_it_gives_up(cell):

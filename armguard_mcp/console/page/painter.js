@@ -17,7 +17,9 @@ const planGroup = new THREE.Group();
 const objectGroup = new THREE.Group();
 const scene = new THREE.Scene().add(new THREE.AmbientLight(0xffffff, 0.75), camera, cellGroup, planGroup, objectGroup);
 
-let renderer, cell, arm, tcp, ghost;
+let renderer, cell, arm, tcp, ghost, objectFigure, formsShown;
+let objects = [];
+let forms = {};
 
 function buildCell() {
   discard(cellGroup);
@@ -40,11 +42,17 @@ function buildCell() {
   cellGroup.add(ground);
 }
 
-function buildObjects(objects) {
-  discard(objectGroup);
-  const cube = cell.parts.at(-1);
-  const boxes = new Figure(Array(objects.length).fill(cube), COLOURS.object);
-  objectGroup.add(boxes.pose(objects.map(({ pose }) => pose)));
+/** An object that is no plain box is translucent, since it may enclose the arm. It shows once its form has come. */
+function showObjects(hasNewForms) {
+  const wanted = JSON.stringify(objects.map(({ form }) => form));
+  if (hasNewForms || wanted !== formsShown) {
+    formsShown = wanted;
+    discard(objectGroup);
+    const parts = objects.map(({ form }) => (form ? { triangles: forms[form] ?? [], swept: true } : cell.parts.at(-1)));
+    objectFigure = new Figure(parts, COLOURS.object);
+    objectGroup.add(objectFigure);
+  }
+  objectFigure.pose(objects.map(({ pose }) => pose));
 }
 
 function buildPlan(plan) {
@@ -54,8 +62,9 @@ function buildPlan(plan) {
   for (const { path_m } of plan.steps) {
     planGroup.add(tube(path_m, COLOURS.plan, width), ball(path_m.slice(-3), COLOURS.plan, 3 * width));
   }
-  ghost = new Figure(cell.parts, COLOURS.plan, { opacity: 0.7, layer: "ghost" });
-  const goal = new Figure(cell.parts, COLOURS.plan, { opacity: 0.22, layer: "goal" });
+  const parts = [...cell.parts, ...plan.attached];
+  ghost = new Figure(parts, COLOURS.plan, { opacity: 0.7, layer: "ghost" });
+  const goal = new Figure(parts, COLOURS.plan, { opacity: 0.22, layer: "goal" });
   planGroup.add(ghost, goal.pose(plan.steps.at(-1).postures.at(-1)));
   const gap = plan.closest?.line_m;
   if (gap?.length) {
@@ -72,7 +81,9 @@ function draw(changes) {
     buildCell();
   }
   if ("plan" in changes) buildPlan(changes.plan);
-  if (changes.objects) buildObjects(changes.objects);
+  objects = changes.objects ?? objects;
+  forms = changes.forms ?? forms;
+  if (changes.objects || changes.forms) showObjects(Boolean(changes.forms));
   if (changes.posture) {
     arm.pose(changes.posture.poses);
     tcp.position.fromArray(changes.posture.tcp_m);

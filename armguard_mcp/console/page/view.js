@@ -28,6 +28,7 @@ export class View {
   #playback = null;
   #poses = null;
   #objects = null;
+  #forms = null;
   #changes = null;
   #drawing = false;
   #sentAt = null;
@@ -75,7 +76,8 @@ export class View {
     this.lookFrom(this.#eye ?? "oblique");
   }
 
-  showObjects(objects) {
+  showObjects(objects, forms) {
+    if (forms && forms !== this.#forms) this.#change({ forms: (this.#forms = forms) });
     const text = JSON.stringify(objects);
     if (text === this.#objects) return;
     this.#objects = text;

@@ -43,6 +43,7 @@ class Fetched {
 
 const cells = new Fetched();
 const plans = new Fetched();
+const forms = new Fetched();
 
 export function showInView(frame, pendingPlanId) {
   const notice = frame ? draw(frame, pendingPlanId) : "NOT LIVE. The arm may be somewhere else, and moving.";
@@ -62,8 +63,11 @@ function draw(frame, pendingPlanId) {
   view.showPlan(plans.want(planId, "plan", { plan_id: planId }).reply ?? null, Boolean(pendingPlanId));
   if (!frame.posture) return "NOT LIVE. The guard has no fresh joint states.";
   view.showPosture(frame.posture);
-  view.showObjects(frame.posture.objects);
-  const missing = frame.objects_not_shown ? ` (${frame.objects_not_shown} more are NOT drawn)` : "";
+  const wanted = frame.posture.objects.map(({ form }) => form).filter(Boolean);
+  const shapes = forms.want(wanted.length ? [...new Set(wanted)].sort().join() : null, "forms").reply;
+  view.showObjects(frame.posture.objects, shapes);
+  const undrawn = frame.objects_not_shown + wanted.filter((form) => !shapes?.[form]).length;
+  const missing = undrawn ? ` (${undrawn} more are NOT drawn)` : "";
   write(byId("objects-key"), `objects${frame.objects_are_current ? "" : ", NOT CURRENT"}${missing}`);
   return view.behindMs > BEHIND_MS ? "NOT LIVE. This computer's graphics have fallen behind." : null;
 }

@@ -4,6 +4,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -42,6 +43,7 @@ _Box = tuple[str, tuple[float, float, float], tuple[float, float, float, float],
 
 
 class _Stored(BaseModel):
+    format: Literal[1] = 1
     server: str
     moved: list[tuple[_Box, _Box | None, list[_Box]]]
 

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from armguard_mcp.envelope import Conditions
 from armguard_mcp.errors import RobotError
+from armguard_mcp.guard.manipulation.carry import Carry
 from armguard_mcp.guard.manipulation.hand import Hand
 from armguard_mcp.guard.manipulation.load import HeldLoad
 from armguard_mcp.guard.manipulation.moved import MovedObjects
@@ -18,8 +19,8 @@ from armguard_mcp.guard.safety.ports import Robot, SceneBusy, SceneListing
 from armguard_mcp.guard.safety.sensors import REST_SPEED_RADPS, peak_speed_radps
 from armguard_mcp.guard.safety.snapshot import HandState, HandView, SceneView
 from armguard_mcp.model.geometry import moves_apart
-from armguard_mcp.model.objects import NO_TURN, Attachment, SceneObject
-from armguard_mcp.model.payload import Payload, corners_m, object_label, shift_m
+from armguard_mcp.model.objects import Attachment, SceneObject
+from armguard_mcp.model.payload import Payload, object_label, shift_m
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
 from armguard_mcp.text import quoted
@@ -31,27 +32,10 @@ REST_PERIOD_S = 1.0
 MAX_AGE_S = 2.0
 # Under this, a change in the other joints is taken for noise, so that the envelope can reuse its model of the cell.
 _NOISE_M = 0.0002
-_SETTLING_M = 0.01
 _OCTOMAP = (
     "MoveIt's scene has an octomap, which the built-in planner does not see. The operator must set ros2.planner to "
     "moveit, or clear the octomap"
 )
-
-
-@dataclass
-class _Carry:
-    """An object of the scene on its way in the hand.
-
-    Attributes:
-        tcp_pose: Where the hand was last seen with it.
-        grasped_at: Where it was when the fingers were last known to squeeze it.
-    """
-
-    grip: int
-    payload: Payload
-    tcp_pose: Array
-    grasped_at: SceneObject
-    came_along: bool = True
 
 
 class SceneState:
@@ -65,7 +49,7 @@ class SceneState:
         self._listing: SceneListing | None = None
         self._moved, self._plans_with_moveit = moved, policy.ros2.planner == "moveit"
         self._objects: tuple[SceneObject, ...] = ()
-        self._carry: _Carry | None = None
+        self._carry: Carry | None = None
         self._problem: str | None = "the scene has not been read yet"
         self._read_s = self._vouched_s = -math.inf
         self._losses, self._last_lost = 0, tuple[str, ...]()
@@ -105,7 +89,7 @@ class SceneState:
             self._load.identify(self._mode.configured().arm, pose, self.objects)
             held, found = self._load.payload(self.hand.view().state), self._load.in_hand
             if held and found and self._carry is None:
-                self._carry = _Carry(self.hand.grips, held, pose, found)
+                self._carry = Carry(self.hand.grips, held, pose, found)
                 self._moved.take(found, self._listed())
 
     async def keep_reading(self, is_moving: Callable[[], bool]) -> None:
@@ -201,14 +185,10 @@ class SceneState:
         if carry is None or envelope is None:
             return
         if (held := self._load.payload(state)) and carry.grip == self.hand.grips:
-            carry.payload, carry.tcp_pose = held, carry.tcp_pose if (pose := self._tcp_pose()) is None else pose
-            if state is HandState.GRASPING:
-                carry.grasped_at = held.placed(carry.tcp_pose)
-            elif shift_m(carry.grasped_at, held.placed(carry.tcp_pose)) > PAYLOAD_SHIFT_M:
-                carry.came_along = False
+            carry.follow(held, self._tcp_pose(), is_squeezed=state is HandState.GRASPING)
             return
         around = Conditions(held=carry.payload, objects=self._obstacles(carry.payload))
-        landed = _fallen(carry.payload.placed(carry.tcp_pose), max(envelope.fall_m(carry.tcp_pose, around), 0.0))
+        landed = carry.landed(envelope.fall_m(carry.tcp_pose, around))
         self._moved.release(landed, self._listed(), came_along=carry.came_along)
         self._carry, self._objects = None, self._moved.corrected(self._listed())
 
@@ -259,13 +239,3 @@ class SceneState:
     def _tcp_pose(self) -> Array | None:
         sample, envelope = self._robot.joints(), self._mode.envelope
         return envelope.arm.tcp_pose(sample.positions_rad) if sample and envelope else None
-
-
-def _fallen(thing: SceneObject, fall_m: float) -> SceneObject:
-    """An object once it has fallen. Something unlisted may have caught it, so a longer fall fills its whole way."""
-    if fall_m <= _SETTLING_M:
-        x, y, z = thing.position_m
-        return replace(thing, position_m=(x, y, z - fall_m))
-    points_m = corners_m(thing)
-    low_m, high_m = points_m.min(axis=0) - (0.0, 0.0, fall_m), points_m.max(axis=0)
-    return SceneObject(thing.name, tuple(((low_m + high_m) / 2).tolist()), NO_TURN, tuple((high_m - low_m).tolist()))

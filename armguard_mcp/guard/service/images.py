@@ -13,8 +13,8 @@ from armguard_mcp.envelope.certify import Certificate
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.safety.ports import CameraFrame
 from armguard_mcp.model.arm import Arm
-from armguard_mcp.model.rotations import pose_matrix
-from armguard_mcp.picture import Figure, Solid, draw_cell
+from armguard_mcp.picture import Figure, draw_cell
+from armguard_mcp.picture.solids import solid_of
 from armguard_mcp.policy import Policy
 from armguard_mcp.text import quoted
 
@@ -56,10 +56,9 @@ def preview(arm: Arm, policy: Policy, plan_id: str, certificate: Certificate, op
         certificate.trajectory,
         list(dict.fromkeys(found.code for found in certificate.verdict.violations)),
     )
-    boxes = [
-        Solid(thing.name, pose_matrix(thing.position_m, thing.xyzw), tuple((np.array(thing.size_m) / 2).tolist()))
-        for thing in certificate.steps[0].conditions.objects
-    ]
+    around, ends_rad = certificate.steps[0].conditions, trajectory.positions_rad[[0, -1]]
+    carried = [each.thing.moved(arm.frame_pose(each.link, q)) for each in around.attached for q in ends_rad]
+    boxes = [solid_of(thing) for thing in (*around.objects, *carried)]
     title = f"Plan {plan_id}: {'REJECTED' if certificate.verdict.rejected else 'accepted'} {' '.join(codes)}"
     options: dict[str, Any] = {"opening_m": opening_m, "trajectory": trajectory, "boxes": boxes, "title": title}
     options["other_joints"] = dict(certificate.steps[0].conditions.other_joints)

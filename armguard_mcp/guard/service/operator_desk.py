@@ -45,7 +45,7 @@ OperatorName = Annotated[str, AfterValidator(_visible)]
 
 
 class _Plain(BaseModel):
-    op: Literal["status", "stop", "reset_prompt", "cell", "attach"]
+    op: Literal["status", "stop", "reset_prompt", "cell", "forms", "attach"]
 
 
 class _Estop(BaseModel):
@@ -152,6 +152,8 @@ class OperatorDesk:
                     raise Refused("that approval has been used, or has ended")
             case _Plain(op="cell"):
                 return self._views.cell()
+            case _Plain(op="forms"):
+                return self._views.forms()
         return self._views.status()
 
     async def _reset(self, request: _Reset) -> None:

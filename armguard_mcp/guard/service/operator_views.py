@@ -1,5 +1,6 @@
 """What the operator's socket tells. Building it changes nothing, and the work for one frame or reply is bounded."""
 
+import base64
 import itertools
 import json
 import math
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from armguard_mcp.contract.wire import new_id
-from armguard_mcp.envelope import Envelope
+from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.envelope.certify import Step
 from armguard_mcp.errors import Refused
 from armguard_mcp.guard.safety.approvals import Prompt
@@ -17,7 +18,7 @@ from armguard_mcp.guard.safety.snapshot import HandState, Snapshot
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.service.controller_state import ControllerState
 from armguard_mcp.guard.tools.status import running, safety_status
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.objects import Attachment, SceneObject, Shape
 from armguard_mcp.model.payload import Payload, object_label
 
 PLAN_SAMPLES = 200
@@ -80,8 +81,16 @@ class OperatorViews:
                 "positions": certificate.trajectory.sample(closest.time_s)[0].tolist(),
                 "step": step,
             }
-            reply["objects"] = [_box(each) for each in legs[step].conditions.objects[:OBJECTS_SHOWN]]
+            reply["objects"] = [_box(each) for each in _shown(legs[step].conditions)]
+        attached = legs[0].conditions.attached
+        reply["attached"] = [_attachment(each) | {"shapes": list(map(_shape, each.thing.shapes))} for each in attached]
         return reply
+
+    def forms(self) -> Message:
+        """The shapes of the objects that are not plain boxes, by the `form` that a frame gives them."""
+        around = self._context.scene.view()[2]
+        things = [*_shown(around), *(each.thing for each in around.attached)]
+        return {"forms": {_form(thing): list(map(_shape, thing.shapes)) for thing in things if thing.shapes}}
 
     def live(self) -> Message:
         kernel = self._kernel
@@ -92,7 +101,8 @@ class OperatorViews:
             "cell_id": self._cell_id(),
             "held": around.held and _box(around.held),
             "other_joints": around.other_joints,
-            "objects": [_box(each) for each in around.objects[:OBJECTS_SHOWN]],
+            "objects": [_box(each) for each in _shown(around)],
+            "attached": [_attachment(each) for each in around.attached],
             "objects_are_current": now.scene.problem is None,
             "objects_not_shown": len(around.objects[OBJECTS_SHOWN:]),
             "joint_positions": joints.positions_rad if joints else None,
@@ -149,7 +159,26 @@ def _leg(leg: Step, opening_m: float | None, samples: int) -> Message:
 
 
 def _box(box: SceneObject | Payload) -> Message:
-    return {"name": box.name, "position_m": box.position_m, "xyzw": box.xyzw, "size_m": box.size_m}
+    form = _form(box) if isinstance(box, SceneObject) else None
+    return {"name": box.name, "position_m": box.position_m, "xyzw": box.xyzw, "size_m": box.size_m, "form": form}
+
+
+def _shown(around: Conditions) -> tuple[SceneObject, ...]:
+    return around.objects[:OBJECTS_SHOWN]
+
+
+def _attachment(attachment: Attachment) -> Message:
+    return _box(attachment.thing) | {"link": attachment.link}
+
+
+def _form(thing: SceneObject) -> str | None:
+    return f"{hash(thing.shapes):x}" if thing.shapes else None
+
+
+def _shape(shape: Shape) -> Message:
+    """A mesh goes as packed numbers, since a list of them would take longer to encode than a stop may wait."""
+    packed = shape.surface and base64.b64encode(shape.surface.triangles.astype("<f4").tobytes()).decode()
+    return {"kind": shape.kind, "box": (shape.position_m, shape.xyzw, shape.size_m), "triangles": packed}
 
 
 def brief(record: Message) -> Message:

@@ -143,6 +143,8 @@ class MoveGroup:
         if request.group_name != self._group or self._fault in ("failure", "slow") or is_unlucky:
             return response
         start = self._start(request)
+        if (np.abs(start[self._arm.is_endless]) > np.pi).any():  # "Start state out of bounds"
+            return response
         goal = self._goal(start, request.goal_constraints[0])
         if goal is not None and self._blocked_at(np.linspace(start, goal, _CHECKED_POSTURES), request) is None:
             result.trajectory = self._timed([np.array([start, goal])], request)
@@ -153,6 +155,7 @@ class MoveGroup:
         if wanted.joint_constraints:
             positions = {joint.joint_name: joint.position for joint in wanted.joint_constraints}
             goal = np.array([positions[name] for name in self._arm.joint_names])
+            goal = self._arm.unwound(goal[None], start)[0]  # an endless joint goes the short way
             # MoveIt ends anywhere within the tolerance.
             goal += (np.abs(goal - start) > 1e-6) * wanted.joint_constraints[0].tolerance_above / 2
             return np.array(np.clip(goal, self._arm.lower_rad, self._arm.upper_rad))  # MoveIt only warns

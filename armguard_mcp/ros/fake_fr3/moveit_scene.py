@@ -3,6 +3,7 @@
 import copy
 import itertools
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -126,8 +127,13 @@ class Scene:
             if frozenset((bodies[link][0], solids[solid])) in self._allowed
         }
         world = geometry.Scene(list(bodies), list(solids), exempt, ())
-        for poses in arm.body_poses(postures).swapaxes(0, 1):
-            touching = world.near_obstacles(world.blocks(poses[:, None]), opening_m, _TOUCHING, Budget(_STEPS))
+        poses, suspects = arm.body_poses(postures), defaultdict(list)
+        for index, pair in world.suspects(poses, _TOUCHING.required_m, 0.0):
+            suspects[index].append(pair)
+        for index in range(len(postures)):
+            touching = [
+                p for p in suspects[index] if p.approach(poses[:, [index]], opening_m, _TOUCHING, Budget(_STEPS))
+            ]
             yield [
                 ContactInformation(
                     contact_body_1=solids[other],
@@ -135,7 +141,7 @@ class Scene:
                     contact_body_2=bodies[link][0],
                     body_type_2=bodies[link][1],
                 )
-                for (link, other, _), _, _ in touching
+                for link, other, _ in touching
                 if isinstance(other, Obstacle)
             ]
 

@@ -73,7 +73,7 @@ def object_of(found: Any, patches_per_mesh: int = _PATCHES_PER_MESH) -> SceneObj
         raise RobotError(f"object {quoted(found.id, 40)} of the scene cannot be checked: {error}") from None
     if not parts:
         return None
-    frame = parts[0][1].copy()
+    frame = matrix_of([*found.primitive_poses, *found.mesh_poses][0]) if parts[0][0] != "plane" else parts[0][1].copy()
     in_frame = [(inverse_pose(frame) @ pose, size_m) for _, pose, size_m, _ in parts]
     corners_m = np.concatenate([(_CORNERS * size_m) @ pose[:3, :3].T + pose[:3, 3] for pose, size_m in in_frame])
     low_m, high_m = corners_m.min(axis=0), corners_m.max(axis=0)
@@ -112,8 +112,8 @@ def _parts(found: Any, patches_per_mesh: int) -> Iterator[_Part]:
 
 
 def _mesh_parts(triangles: Array, pose: Array, most: int) -> Iterator[_Part]:
-    for centre_m, size_m, surface in _patches(triangles.tobytes(), most):
-        yield "mesh", pose @ pose_matrix(centre_m), size_m, surface
+    for placed, size_m, surface in _patches(triangles.tobytes(), most):
+        yield "mesh", pose @ placed, size_m, surface
 
 
 @lru_cache(maxsize=256)

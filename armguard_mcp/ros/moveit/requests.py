@@ -34,6 +34,7 @@ from armguard_mcp.ros.moveit.poses import pose_message
 
 # MoveIt takes 0 for full speed, and answers a tiny scaling with millions of points. The guard slows the rest.
 LEAST_SCALING = 0.01
+_LEAST_ROOM_RAD = 0.1
 
 _FAILURES = {
     99999: "it gives this code for every failure, and its log has the cause",
@@ -81,7 +82,7 @@ class Requests:
             raise RobotError(f"MoveIt's robot has no joint {unknown[0]}, so it is not this arm's MoveIt")
         widest_m = arm.max_opening_m or 0.0
         opening_m = widest_m if request.opening_m is None else min(max(request.opening_m, 0.0), widest_m)
-        positions = dict(zip(arm.joint_names, request.start_rad, strict=True))
+        positions = dict(zip(arm.joint_names, self._wrapped(request.start_rad), strict=True))
         positions |= {name: value for name, value in arm.finger_positions(opening_m).items() if name in known_joints}
         joints = JointState(name=list(positions), position=[float(value) for value in positions.values()])
         return RobotState(
@@ -91,7 +92,7 @@ class Requests:
     def validity(self, start_state: Any, positions_rad: Vector) -> Any:
         """Ask what the arm touches at another posture, with all else as at the start."""
         joints, carried = start_state.joint_state, start_state.attached_collision_objects
-        positions = [*map(float, positions_rad), *joints.position[len(positions_rad) :]]
+        positions = [*self._wrapped(positions_rad), *joints.position[len(positions_rad) :]]
         state = RobotState(
             joint_state=JointState(name=joints.name, position=positions),
             attached_collision_objects=carried,
@@ -106,6 +107,7 @@ class Requests:
             motion_plan_request=MotionPlanRequest(
                 start_state=start_state,
                 goal_constraints=[constraints],
+                path_constraints=self._within_travel(request, goal) if isinstance(goal, JointGoal) else Constraints(),
                 pipeline_id=ros2.pipeline_id,
                 planner_id=ros2.planner_id,
                 group_name=self._policy.robot.planning_group,
@@ -127,6 +129,13 @@ class Requests:
             **_scalings(request),
         )
 
+    def _wrapped(self, positions_rad: Vector) -> list[float]:
+        """MoveIt refuses a state with an endless joint beyond ±π."""
+        wrapped_rad: list[float] = self._arm.unwound(np.array([positions_rad]), np.zeros(len(positions_rad)))[
+            0
+        ].tolist()
+        return wrapped_rad
+
     def _start_pose(self, request: PlanRequest) -> Array:
         return self._arm.tcp_pose(request.start_rad)
 
@@ -139,6 +148,17 @@ class Requests:
                 for name, position_rad in zip(self._arm.joint_names, goal.positions_rad, strict=True)
             ]
         )
+
+    def _within_travel(self, request: PlanRequest, goal: JointGoal) -> Any:
+        """Keep the search to where each joint can go and still reach its goal within `motion.max_joint_step_rad`."""
+        half_rad, constraints = self._policy.motion.max_joint_step_rad / 2, []
+        joints = zip(self._arm.joint_names, request.start_rad, goal.positions_rad, self._arm.is_endless, strict=True)
+        for name, start_rad, end_rad, is_endless in joints:
+            if not is_endless:  # MoveIt counts its turns otherwise
+                room_rad = max(half_rad, abs(end_rad - start_rad) / 2 + _LEAST_ROOM_RAD)
+                shared = {"tolerance_above": room_rad, "tolerance_below": room_rad, "weight": 1.0}
+                constraints.append(JointConstraint(joint_name=name, position=float(start_rad + end_rad) / 2, **shared))
+        return Constraints(joint_constraints=constraints)
 
     def _pose_goal(self, request: PlanRequest, goal: PoseGoal) -> Any:
         ros2, pose = self._policy.ros2, pose_message(target_pose(goal, self._start_pose(request)))
