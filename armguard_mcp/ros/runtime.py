@@ -59,7 +59,6 @@ class RosRuntime:
     def __init__(self, args: Sequence[str] = (), domain_id: int | None = None) -> None:
         self.context = Context()
         self.failed = asyncio.Event()
-        self.closers: list[Callable[[], None]] = []
         self.exits = contextlib.AsyncExitStack()
         """Unwound as the runtime ends, while its context still works."""
         self._args = list(args)
@@ -262,8 +261,6 @@ class RosRuntime:
         self._closed.set_result(None)
         for task in self._handlers:
             task.cancel()
-        for close in self.closers:
-            close()
         sys.setswitchinterval(self._former_switch_interval_s)
         self._thread.join(timeout=0.3)
         if self._thread.is_alive():

@@ -69,12 +69,13 @@ async def listed_topics(agent):
     return (await agent.ok("list_ros_graph"))["topics"]
 
 
-async def test_a_plain_client_finds_the_camera_that_it_has_not_been_told_of():
+async def test_a_plain_client_finds_the_camera_and_the_scene_that_it_has_not_been_told_of():
     async with served(ROS_SUPER_CLIENT="FALSE") as (_, agent):
         assert f"/armguard_sim{CAMERA}" not in await listed_topics(agent)
         result = await agent.call("camera_snapshot", topic=CAMERA)
         assert not result.is_error, result.content[0].text
         assert result.content[0].type == "image"
+        assert "red_cube" in {each["name"] for each in (await agent.ok("list_objects"))["objects"]}
 
 
 async def test_by_default_the_whole_graph_is_seen_and_the_arm_moves():
