@@ -97,7 +97,7 @@ class CellWithMoveGroup(Stack):
 
 @contextlib.asynccontextmanager
 async def running(policy):
-    with CellWithMoveGroup(ROS, POLICY | policy, scene=[], sim_speed=2) as stack:
+    with CellWithMoveGroup(ROS, POLICY | policy, scene=[], sim_speed=2, rate_hz=100) as stack:
         domain = int(stack.environment["ROS_DOMAIN_ID"])
         async with RosRuntime(domain_id=domain) as runtime, stack.connect(Human()) as agent:
             node = runtime.add(Node("other_client", context=runtime.context))

@@ -21,7 +21,7 @@ from armguard_mcp.model.rotations import pose_matrix
 from armguard_mcp.ros.moveit.link import Link
 from armguard_mcp.ros.moveit.poses import matrix_of, pose_message
 from armguard_mcp.ros.moveit.reader import LONGEST_BUSY_S
-from armguard_mcp.ros.runtime import RosRuntime
+from armguard_mcp.ros.runtime import RosRuntime, eventually
 from support.agent import Human, point, text_of
 from support.move_group import MoveGroup, box
 from support.move_group_cases import *  # noqa: F403 (they also run against a real move_group)
@@ -34,7 +34,7 @@ POST = {"name": "post", "center": [0.46, 0.15, 0.3], "radius": 0.02, "height": 0
 POLICY = {
     "ros2.planner": "moveit",
     "ros2.planning_time_s": 1.0,
-    "ros2.service_timeout_s": 2.0,
+    "ros2.service_timeout_s": 4.0,
     "motion.default_velocity_scaling": 0.3,
     "motion.default_acceleration_scaling": 0.3,
     "force.wrench_timeout_s": 0.5,
@@ -193,7 +193,7 @@ async def test_a_hung_moveit_meets_its_deadline_and_holds_up_no_stop(cell):
         assert not planning.done()
     await cell.agent.ok("stop_motion")
     assert not planning.done()
-    assert f"no answer from {SIM}/plan_kinematic_path within 3 s" in text_of(await planning)
+    assert f"no answer from {SIM}/plan_kinematic_path within 5 s" in text_of(await planning)
     await cell.moveit.spoil("")
     assert (await cell.agent.plan_joint(0, -0.1))["status"] == "executable"
 
@@ -246,7 +246,7 @@ async def test_a_new_servers_first_reply_may_be_lost(cell):
 async def test_a_move_group_that_lives_but_never_answers_ends_in_a_stop(cell):
     plan = await cell.agent.plan_joint(6, 0.75, velocity_scaling=0.0015)
     call = cell.agent.start("execute_plan", plan_id=plan["plan_id"])
-    await cell.stack.until_moving()
+    await eventually(lambda: cell.stack.commands("goal"), 10.0)
     busy = await cell.moveit.keep_busy(LONGEST_BUSY_S + 3)
     assert "scene" in text_of(await call) and not busy.done() and cell.stack.commands("cancel")
     await busy

@@ -74,8 +74,12 @@ def object_of(found: Any, patches_per_mesh: int = _PATCHES_PER_MESH) -> SceneObj
     if not parts:
         return None
     frame = matrix_of([*found.primitive_poses, *found.mesh_poses][0]) if parts[0][0] != "plane" else parts[0][1].copy()
-    in_frame = [(inverse_pose(frame) @ pose, size_m) for _, pose, size_m, _ in parts]
-    corners_m = np.concatenate([(_CORNERS * size_m) @ pose[:3, :3].T + pose[:3, 3] for pose, size_m in in_frame])
+    outlines = []
+    for _, pose, size_m, surface in parts:
+        in_frame = inverse_pose(frame) @ pose
+        points_m = surface.triangles.reshape(-1, 3) if surface else _CORNERS * size_m
+        outlines.append(points_m @ in_frame[:3, :3].T + in_frame[:3, 3])
+    corners_m = np.concatenate(outlines)
     low_m, high_m = corners_m.min(axis=0), corners_m.max(axis=0)
     frame[:3, 3] += frame[:3, :3] @ (low_m + high_m) / 2
     shapes = tuple(

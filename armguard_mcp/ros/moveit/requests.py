@@ -131,10 +131,8 @@ class Requests:
 
     def _wrapped(self, positions_rad: Vector) -> list[float]:
         """MoveIt refuses a state with an endless joint beyond ±π."""
-        wrapped_rad: list[float] = self._arm.unwound(np.array([positions_rad]), np.zeros(len(positions_rad)))[
-            0
-        ].tolist()
-        return wrapped_rad
+        (wrapped_rad,) = self._arm.unwound(np.array([positions_rad]), np.zeros(len(positions_rad)))
+        return [float(position_rad) for position_rad in wrapped_rad]
 
     def _start_pose(self, request: PlanRequest) -> Array:
         return self._arm.tcp_pose(request.start_rad)
