@@ -117,13 +117,11 @@ async def test_a_reflex_in_mid_move_latches_and_recovery_resumes_nothing(rig, ag
 
 
 async def test_a_guard_that_starts_in_a_reflex_can_recover(rig, witness):
-    async def all_stopped():
-        return not await witness.active_controllers()
-
     async with rig.guard.connect(Human()) as agent:
         await rig.restore(agent)
     rig.disturb(reflex=True)
-    await eventually(all_stopped)
+    await eventually(lambda: "joint states are stale" in " ".join(rig.guard.status()["problems"]))
+    assert await witness.active_controllers() == set()
     rig.start_guard()
     assert "in a reflex" in rig.guard.status()["problems"][0]
     async with rig.guard.connect(Human()) as agent:

@@ -15,6 +15,7 @@ REST_TIME_S = 0.05
 
 BLANK = "the wrench is blank (exactly zero), as it is near a singularity"
 FROZEN = "the joint states do not change (a frozen driver, or mock hardware)"
+_FROZEN_AT_REST = f"{FROZEN}; a simulator without sensor noise needs ros2.joint_states_may_repeat"
 _WHY_SILENT = "the driver has stopped, or the robot is in a reflex"
 
 S = TypeVar("S", WrenchSample, TorqueSample)
@@ -103,7 +104,7 @@ class Sensors:
             return Feed(sample, f"the joint states are stale ({age_s:.2f} s old, limit {max_age_s:g} s): {_WHY_SILENT}")
         # A measured speed or effort has noise. Exact zeros come from a driver that measures neither.
         is_noisy = any(sample.velocities_radps + sample.efforts_nm) and not self._ros2.joint_states_may_repeat
-        return Feed(sample, FROZEN if is_noisy and self.repeats(sample) else None)
+        return Feed(sample, _FROZEN_AT_REST if is_noisy and self.repeats(sample) else None)
 
     def repeats(self, sample: JointSample) -> bool:
         """Whether the driver has long sent these same values under new stamps."""

@@ -107,9 +107,9 @@ async def error_recovery(context: Context, call: Call, _request: requests.NoArgu
         # A reflex deactivates whatever commands the arm. While something does, the request can hang the driver.
         in_command = ", ".join(commanders(controllers))
         if in_command and not stopped_broadcasters(context.policy, controllers):
+            problem = kernel.observer.sensors.joints().problem or "the joint states were lost for a moment"
             raise RobotError(
-                f"the joint states are lost, but {in_command} is active, so this is no reflex and nothing was sent. "
-                "Check the driver"
+                f"{in_command} is active, so this is no reflex and nothing was sent. Check the driver: {problem}"
             )
         action, text = Reconfigure(approval_kinds=("error_recovery",)), prompts.recovery(context.policy, in_command)
         if (permit := await kernel.gate.admit(activity, action, lambda *_: text)) is None:

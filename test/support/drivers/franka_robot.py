@@ -1,6 +1,6 @@
 """Serves franka-sim 1.1 on loopback, in place of an FR3. Its own command would listen on every interface.
 
-franka-sim reports no external load and has no contact reflex, so both are supplied here. Each JSON line on standard
+franka-sim has no external load, sensor noise or contact reflex, so those are supplied here. Each JSON line on standard
 input may set `force_n`, which is reported but moves nothing, or trip the `reflex`.
 """
 
@@ -59,6 +59,17 @@ def report_loads(server, given):
         time.sleep(0.01)
 
 
+def add_torque_noise(physics):
+    """A real arm measures its joint torques. franka-sim echoes the command, so at rest it would look frozen."""
+    exact = physics.get_robot_state
+
+    def measured():
+        state = exact()
+        return state | {"tau_J": [random.gauss(torque_nm, 0.01) for torque_nm in state["tau_J"]]}
+
+    physics.get_robot_state = measured
+
+
 def obey(server, given):
     for line in sys.stdin:
         given.update(json.loads(line))
@@ -73,6 +84,7 @@ def main(folder):
     os.environ["FR3_MJCF"] = str(model)
     mujoco_franka_sim.ARM_INITIAL_Q[:] = READY_RAD
     server, given = FrankaSimServer(host="127.0.0.1", gripper_object_width=OBJECT_WIDTH_M), {"force_n": 0.0}
+    add_torque_noise(server.physics_sim)
     for target in (report_loads, obey):
         threading.Thread(target=target, args=(server, given), daemon=True).start()
     server.start()
