@@ -5,7 +5,6 @@ import asyncio
 import contextlib
 import io
 import json
-import logging
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from evaluation.robots.handling import pick_and_place
 from evaluation.robots.moves import MOST_ERROR_DEG, MOST_ERROR_MM, three_moves
 from support.agent import Human
 from support.isolation import temporary_home
@@ -34,7 +34,6 @@ def main(argv: list[str]) -> int:
     folders = {path.parent.name: path.parent for path in sorted(options.folder.absolute().glob("*/robot.urdf"))}
     if absent := [name for name in options.only or folders or ["*"] if name not in folders]:
         parser.error(f"there is no {options.folder / absent[0] / 'robot.urdf'}")
-    logging.disable(logging.WARNING)
     report = {}
     for name in options.only or folders:
         with temporary_home(), contextlib.redirect_stderr(io.StringIO()):
@@ -77,6 +76,8 @@ async def _drive(stack, seed, result):
                 result["moves"][move] = errors
                 if not (errors["mm"] <= MOST_ERROR_MM and errors["deg"] <= MOST_ERROR_DEG):
                     result["misses"].append(f"{move}: {errors['mm']:.2f} mm and {errors['deg']:.2f}° off")
+            if "gripper" in stack.policy.tools.enabled:
+                result["moves"]["pick and place"] = await pick_and_place(stack, agent)
         except AssertionError as error:
             result["misses"].append(str(error))
 
