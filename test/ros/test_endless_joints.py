@@ -53,8 +53,9 @@ def test_the_urdf_may_come_from_the_robot_after_its_joint_states():
 
 
 @pytest.mark.anyio
-async def test_moves_across_the_wrap_and_beyond_it_complete():
-    with Stack(ROS, patient(ROS), base_policy=POLICY, scene=[]) as stack:
+@pytest.mark.parametrize("planner", ["builtin", "moveit"])
+async def test_moves_across_the_wrap_and_beyond_it_complete(planner):
+    with Stack(ROS, patient(ROS) | {"ros2.planner": planner}, base_policy=POLICY, scene=[]) as stack:
         async with stack.connect(Human()) as agent:
             for by_rad, end_rad in ((0.4, 3.54), (0.2, 3.74), (-0.75, 2.99)):
                 assert (await agent.execute(await agent.plan_joint(3, by_rad)))["status"] == "completed"
