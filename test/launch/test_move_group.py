@@ -25,7 +25,8 @@ from armguard_mcp.paths import share_folder
 from armguard_mcp.ros.runtime import RosRuntime
 from support.agent import Human, eventually, point, text_of
 from support.envelopes import at
-from support.move_group import MoveGroup, box
+from support.meshes import room
+from support.move_group import MoveGroup, box, mesh
 from support.move_group_cases import *  # noqa: F403 (they also run against the stand-in)
 from support.processes import Process
 from support.ros_arm import SIM, fr3_policy
@@ -159,6 +160,18 @@ async def test_19_of_20_detours_round_a_post_that_is_an_object_are_usable(cell):
     post.primitives = [SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=[POST["height"], POST["radius"]])]
     await cell.moveit.add(post)
     assert await usable_detours(cell) >= 19
+
+
+async def test_a_motion_inside_a_mesh_at_the_limit_of_size_runs_and_is_stopped(cell):
+    await cell.moveit.add(mesh("cell", room((-1.0, -0.9, -0.1), (1.2, 1.0, 1.6), cuts=64)))
+    plan = await cell.agent.plan_joint(0, -0.7, velocity_scaling=0.01)
+    call = cell.agent.start("execute_plan", plan_id=plan["plan_id"])
+    await eventually(lambda: call.done() or cell.stack.sim.send("state")["positions_rad"][0] < -0.3, 30.0)
+    assert not call.done(), text_of(call.result())
+    began_s = time.monotonic()
+    assert (await cell.agent.ok("stop_motion"))["ok"] and cell.stack.commands("cancel")
+    print(f"stopped: standstill reported after {time.monotonic() - began_s:.2f} s")
+    await call
 
 
 async def test_a_frozen_move_group_stops_the_arm(cell):
