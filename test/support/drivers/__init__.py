@@ -17,6 +17,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
 from armguard_mcp import sockets
+from armguard_mcp.errors import RobotError
 from armguard_mcp.model.urdf import parse_urdf
 from armguard_mcp.paths import GATEWAY_SOCKET
 from armguard_mcp.policy import check_against_robot, load_policy
@@ -136,15 +137,23 @@ class Witness:
     async def tcp_m(self):
         return self._rig.arm.tcp_pose(await self.joints())[:3, 3].tolist()
 
+    async def _call(self, client, request):
+        """A server drops its reply to a client that it has not discovered yet, so the request is repeated."""
+
+        async def reply():
+            with contextlib.suppress(RobotError):
+                return await self.runtime.call(client, request, 2.0)
+
+        return await eventually(reply, START_S)
+
     async def active_controllers(self):
-        await eventually(self._list.service_is_ready, START_S)
-        reply = await self.runtime.call(self._list, ListControllers.Request(), START_S)
+        reply = await self._call(self._list, ListControllers.Request())
         return {each.name for each in reply.controller if each.state == "active"}
 
     async def deactivate(self, name):
-        await eventually(self._switch.service_is_ready, START_S)
-        request = SwitchController.Request(deactivate_controllers=[name], strictness=SwitchController.Request.STRICT)
-        assert (await self.runtime.call(self._switch, request, START_S)).ok
+        lenient = SwitchController.Request.BEST_EFFORT  # a strict switch would fail when repeated
+        await self._call(self._switch, SwitchController.Request(deactivate_controllers=[name], strictness=lenient))
+        assert name not in await self.active_controllers()
 
     async def start_slow_turn(self, agent):
         """Begin a turn of the first joint that takes a minute, and return the call once the joint has moved."""
