@@ -64,11 +64,12 @@ def test_a_residual_final_velocity_is_zeroed_and_a_real_one_refused(fr3, turn):
         fr3.pipeline.adopt(turn, given)
 
 
-def test_a_spline_that_overshoots_between_its_points_is_slowed(fr3, turn):
+def test_a_spline_that_overshoots_a_little_between_its_points_is_slowed_without_a_note(fr3, turn):
     request, given = replace(turn, velocity_scaling=0.3), bang_bang(fr3, 1.45)
     assert np.abs(given.accelerations_radps2).max() < 1.5 and fr3.peaks(given)[1] > 0.11
     planned = fr3.pipeline.adopt(request, given)
-    assert not planned.verdict.violations and "overshoot" in planned.notes[0]
+    assert not planned.verdict.violations and not planned.notes
+    assert 1 < planned.trajectory.duration_s / given.duration_s < 1.1
     assert 0.09 < fr3.peaks(planned.trajectory)[1] <= 0.1
 
 
