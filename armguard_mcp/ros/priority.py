@@ -4,12 +4,16 @@ These are the lowest real-time priorities, far below those of interrupts and of 
 """
 
 import asyncio
+import contextlib
 import os
+import re
 import time
+from pathlib import Path
 
 NORMAL, GATEWAY, GUARD_LOOP, MONITORS, SIMULATOR = range(5)
 REVIEW_EVERY_S = 0.1
 MOST_OF_A_CORE = 0.6
+_FIRST_RTPS_PORT = 7400
 
 
 def ask_for(priority: int) -> bool:
@@ -19,6 +23,20 @@ def ask_for(priority: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def put_discovery_last() -> None:
+    """Lower the threads on which Fast DDS hears of other nodes. Call it once the process has a node.
+
+    Every process works at once on each node that comes or goes, which would otherwise keep the guard's loop waiting.
+    """
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):
+            # A thread is named for its port. RTPS gives discovery the even ones, and ROS adds one of its own.
+            port = re.fullmatch(r"dds\.udp\.(\d+)\n", (thread / "comm").read_text())
+            hears_nodes = port and (int(port[1]) % 2 == 0 or int(port[1]) < _FIRST_RTPS_PORT)
+            if hears_nodes and os.sched_getparam(int(thread.name)).sched_priority > GATEWAY:
+                os.sched_setparam(int(thread.name), os.sched_param(GATEWAY))
 
 
 class Precedence:

@@ -29,6 +29,7 @@ from rclpy.service import Service
 from rclpy.task import Future
 
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
+from armguard_mcp.ros.priority import put_discovery_last
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +94,7 @@ class RosRuntime:
     def add(self, node: NodeT) -> NodeT:
         """Spin this node until the runtime ends, and destroy it then."""
         self._nodes.append(node)
+        put_discovery_last()
         self._on_ros_thread_and_wait(lambda: self._executor.add_node(node))
         return node
 

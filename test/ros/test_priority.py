@@ -1,6 +1,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -37,9 +38,15 @@ def test_a_busy_thread_loses_its_priority_until_it_rests():
     assert on_a_thread(priorities) == [priority.GUARD_LOOP, priority.NORMAL, priority.GUARD_LOOP]
 
 
-def test_the_monitors_go_first_and_the_planner_does_not():
+def test_the_monitors_go_first_and_neither_discovery_nor_the_planner_does():
     with Stack(ROS) as stack:
         guard = psutil.Process(stack.guard.pid)
         assert max(os.sched_getparam(thread.id).sched_priority for thread in guard.threads()) == priority.MONITORS
         assert os.sched_getparam(stack.processes["armguard_watchdog"].pid).sched_priority == priority.MONITORS
+        for name, process in stack.processes.items():
+            threads = {task.name: (task / "comm").read_text() for task in Path(f"/proc/{process.pid}/task").iterdir()}
+            by_port = {int(comm[8:]): int(tid) for tid, comm in threads.items() if comm.startswith("dds.udp.")}
+            *discovery, data = (os.sched_getparam(by_port[port]).sched_priority for port in sorted(by_port))
+            assert max(discovery) < priority.GUARD_LOOP, name
+            assert data >= priority.MONITORS or name == "armguard_gateway", name
         assert {os.sched_getscheduler(worker.pid) for worker in guard.children()} == {os.SCHED_OTHER}

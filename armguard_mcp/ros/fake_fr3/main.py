@@ -54,6 +54,7 @@ def _run(until: Callable[[], bool]) -> None:
         cleanup.callback(context.try_shutdown)
         node = FakeFr3(context)
         cleanup.callback(node.destroy_node)
+        priority.put_discovery_last()
         executor = EventsExecutor(context=context)
         cleanup.callback(executor.shutdown)
         executor.add_node(node)
