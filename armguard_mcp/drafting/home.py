@@ -134,7 +134,7 @@ def _computed(arm: Arm, lower: Array, upper: Array, reach_m: float) -> Array:
         q = np.clip(q + np.linalg.solve(curvature, gradient[..., None])[..., 0].clip(-0.4, 0.4), low, high)
     heights = arm.body_poses(q)[1:, :, 2, 3] / reach_m
     cost = 100 * (_unfitness(arm, q, lower, upper, reach_m) + np.linalg.norm(errors, axis=1))
-    ranked = q[
+    ranked: Array = q[
         np.argsort(cost - 10 * (heights.mean(axis=0) + heights.max(axis=0)) + 0.3 * np.abs(q - rest).sum(axis=1))
     ]
     distinct = np.sort(np.unique(ranked.round(1), axis=0, return_index=True)[1])

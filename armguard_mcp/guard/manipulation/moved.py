@@ -89,7 +89,7 @@ class MovedObjects:
 
     def place_left(self, objects: Objects) -> SceneObject | None:
         """The one of the corrected objects that shows the taken one where it was taken, if any still does."""
-        return self._taken and _entry_for(_box(self._taken.thing), objects)
+        return _entry_for(_box(self._taken.thing), objects) if self._taken else None
 
     def release(self, thing: SceneObject, listed: Objects, *, came_along: bool) -> None:
         """The taken object is here now or, unless it surely `came_along`, perhaps still where it was."""

@@ -122,7 +122,7 @@ def _check(node: Node, endpoint: Endpoint, graph: Mapping[str, list[str]]) -> Fi
         types = set(graph.get(name, ()))
     if wrong := sorted(types - set(endpoint.types)):
         message = f"{name} has the type {', '.join(wrong)}, not {' or '.join(endpoint.types)}"
-        fix = _GRIPPER_INTERFACES.get(wrong[0]) if subject == "gripper" else None
+        fix = _GRIPPER_INTERFACES.get(wrong[0], "") if subject == "gripper" else ""
         return Finding("failure", subject, message, fix or f"Point {endpoint.key} at a {endpoint.kind} of that type.")
     if count > 1:
         # Joint states merge by name, and MoveIt's launch repeats the URDF; anything else must be the one arm's own.

@@ -87,8 +87,8 @@ def object_of(found: Any, patches_per_mesh: int = _PATCHES_PER_MESH) -> SceneObj
         for kind, pose, size_m, surface in parts
     )
     is_one_box = len(shapes) == 1 and shapes[0].kind == "box"
-    name, size_m = one_line(found.id, MAX_NAME_CHARS), tuple((high_m - low_m).tolist())
-    return SceneObject(name, *position_and_xyzw(origin @ frame), size_m, () if is_one_box else shapes)
+    name, sides_m = one_line(found.id, MAX_NAME_CHARS), tuple((high_m - low_m).tolist())
+    return SceneObject(name, *position_and_xyzw(origin @ frame), sides_m, () if is_one_box else shapes)
 
 
 def _parts(found: Any, patches_per_mesh: int) -> Iterator[_Part]:
