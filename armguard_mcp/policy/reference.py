@@ -90,6 +90,7 @@ The audit log records the SHA-256 of the effective values, which comments and la
 """
 _PLACEHOLDERS = {
     "parked_joints": "<joint>",
+    "attachments": "<name>",
     "skills": "<skill>",
     "arguments": "<argument>",
     "joint_limits": "<joint>",
