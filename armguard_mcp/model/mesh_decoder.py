@@ -10,9 +10,7 @@ import pickle
 import re
 import sys
 
-import collada  # noqa: F401 (trimesh would hide that it is missing)
 import numpy as np
-import trimesh
 
 from armguard_mcp.model.meshes import Mesh
 
@@ -27,6 +25,10 @@ _COLLADA_APPEARANCE = re.compile(
 
 def decode(kind: str, data: bytes) -> Mesh | str:
     """Return the mesh, or what is wrong with the file. As in MoveIt and RViz, Collada's up axis is not applied."""
+    # They take long to import, so not before `main` has given up its priority.
+    import collada  # noqa: F401 (trimesh would hide that it is missing)
+    import trimesh
+
     try:
         plain = {"stl": _whole_stl, "obj": _plain_obj, "dae": _bare_collada}[kind](data)
         scene = trimesh.load_scene(io.BytesIO(plain), kind, process=False, ignore_broken=False)
