@@ -1,5 +1,6 @@
 """A stop gets through, however it is spelt and whatever else the clients do."""
 
+import asyncio
 import json
 import resource
 import shutil
@@ -14,7 +15,7 @@ from armguard_mcp.console.desk import Desk
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.guard.service.state_folder import FolderInUse, StateFolder
 from support.agent import eventually
-from support.raw_client import HELLO, MISSPELT_STOPS, RawClient, call, idle_connections, request, spelt
+from support.raw_client import MISSPELT_STOPS, RawClient, call, idle_connections, request, spelt
 from support.stack import EMBEDDED, Stack, armguard_mcp_command
 
 pytestmark = pytest.mark.anyio
@@ -158,9 +159,7 @@ def test_standard_error_that_nobody_reads_holds_up_no_stop(tmp_path, kind):
     pipes |= {"stderr": theirs} if kind == "socket" else {}
     with unread, theirs, subprocess.Popen([command.command, *command.args], start_new_session=True, **pipes) as server:
         try:
-            server.stdin.write(request("initialize", HELLO))
-            server.stdin.flush()
-            server.stdout.readline()
+            asyncio.run(eventually(Desk(tmp_path).is_served, 60))
             for _ in range(140):
                 assert Desk(tmp_path).ask("estop", reason="x" * 500)["safety"]["estopped"]
             server.stdin.close()

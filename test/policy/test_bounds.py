@@ -7,6 +7,7 @@ from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import PolicyError, bundled_policy_path, check_against_robot, load_policy
 from armguard_mcp.policy.layout import root_key
 from armguard_mcp.policy.parameters import leaves
+from support.policies import write_policy
 
 # Every other number needs a bound in the schema itself.
 BOUND_BY_THE_ROBOT = {
@@ -22,6 +23,23 @@ BOUND_BY_THE_ROBOT = {
     "gripper.min_width_m": "gripper.min_width_m",
     "gripper.max_width_m": "gripper.max_width_m",
 }
+# So are these, which the bundled policy lacks. Each is given too large a value.
+ON_THE_HAND = {"link": "fr3_hand", "center": [0, 0, 0]}
+SHAPES = {
+    "center.*": {"center": [100, 0, 0], "radius": 0.01},
+    "orientation.*": {"orientation": [100, 0, 0, 0], "size": [0.01] * 3},
+    "size.*": {"size": [100] * 3},
+    "radius": {"radius": 100},
+    "height": {"radius": 0.01, "height": 100},
+    "mesh_scale": {"mesh": "package://armguard_mcp/urdf/meshes/fr3_hand.obj", "mesh_scale": 100},
+}
+STROKE = {
+    "gripper.joint": "fr3_finger_joint1",
+    "gripper.joint_positions": [0, 0.04],
+    "gripper.joint_widths_m": [0, 0.08],
+}
+OPTIONAL = {f"robot.attachments.*.{key}": {"robot.attachments": {"tool": ON_THE_HAND | SHAPES[key]}} for key in SHAPES}
+OPTIONAL |= {f"{key}.*": STROKE | {key: [0, 100]} for key in ("gripper.joint_positions", "gripper.joint_widths_m")}
 # A larger zone is a stricter one, a region lies within the box, and an argument has its action's own unit.
 UNBOUNDED = ("workspace.keep_out.", "skills.*.region.", "skills.*.arguments.")
 
@@ -35,7 +53,7 @@ def numbers(key, name=""):
 
 def test_every_number_has_an_upper_bound():
     open_ended = {name for name, key in numbers(root_key()) if not any(bound[0] in "≤<" for bound in key.bounds)}
-    assert {name for name in open_ended if not name.startswith(UNBOUNDED)} == BOUND_BY_THE_ROBOT.keys()
+    assert {name for name in open_ended if not name.startswith(UNBOUNDED)} == {*BOUND_BY_THE_ROBOT, *OPTIONAL}
 
 
 @pytest.mark.parametrize("huge", [100.0, -100.0])
@@ -47,6 +65,15 @@ def test_the_robot_bounds_the_rest(name, huge):
     with pytest.raises(PolicyError) as caught:
         check_against_robot(load_policy(bundled_policy_path(), overrides=overrides), urdf)
     assert any(problem.path.split(".")[:2] == name.split(".")[:2] for problem in caught.value.problems)
+
+
+@pytest.mark.parametrize("name", OPTIONAL)
+def test_the_robot_bounds_attachments_and_strokes(tmp_path, name):
+    urdf = load_urdf(share_folder() / "urdf" / "fr3.urdf")
+    with pytest.raises(PolicyError) as caught:
+        check_against_robot(load_policy(write_policy(tmp_path / "policy.yaml", OPTIONAL[name])), urdf)
+    section = "gripper.joint" if name.startswith("gripper") else "robot.attachments.tool"
+    assert any(problem.path.startswith(section) for problem in caught.value.problems)
 
 
 @pytest.mark.parametrize(
