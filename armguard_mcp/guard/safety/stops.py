@@ -44,6 +44,7 @@ class Stops:
         self._plans, self._approvals, self._latch, self._audit, self._tasks = plans, approvals, latch, audit, tasks
         self.brake = Brake(policy, self._robot, observer.sensors, audit, self.trip)
         self.last_violation: Violation | None = None
+        self._releasing = asyncio.Lock()
 
     def stop(self, reason: StopReason) -> asyncio.Future[Halt] | None:
         """Stop the arm and the gripper, whoever moves them. A dry run commands nothing, so it returns None."""
@@ -86,6 +87,10 @@ class Stops:
 
     async def release_controllers(self) -> None:
         """Deactivate what the guard activated. What fails stays listed, so that it is tried again."""
+        async with self._releasing:  # a second strict switch for the same controller would fail
+            await self._release()
+
+    async def _release(self) -> None:
         if not (names := self._activities.activated):
             return
         try:
