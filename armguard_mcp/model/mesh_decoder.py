@@ -5,7 +5,6 @@ that goes unseen, so each format is first brought to the form that trimesh reads
 """
 
 import io
-import os
 import pickle
 import re
 import sys
@@ -13,6 +12,7 @@ import sys
 import numpy as np
 
 from armguard_mcp.model.meshes import Mesh
+from armguard_mcp.scheduling import use_ordinary_priority
 
 _STL_HEADER_BYTES, _STL_FACET_BYTES = 84, 50
 # Exporters often leave these broken, and they hold no geometry.
@@ -81,8 +81,7 @@ def _bare_collada(data: bytes) -> bytes:
 
 
 def main() -> None:
-    if sys.platform == "linux":  # it inherits the guard's real-time priority
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    use_ordinary_priority()
     pickle.dump([decode(*file) for file in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
 
 

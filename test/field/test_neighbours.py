@@ -79,7 +79,7 @@ async def test_a_guard_neither_moves_nor_activates_without_its_watchdog(stack, a
     await eventually(lambda: "no watchdog" in problems(stack))
     assert "no watchdog" in await agent.refused(await agent.plan_joint(0, 0.1))
     stack.guard.end()
-    with another_guard(stack, stack.folder / "alone", **{"ros2.startup_timeout_s": 2.5}) as guard:
+    with another_guard(stack, stack.folder / "alone", **{"ros2.startup_timeout_s": 5}) as guard:
         assert guard.wait(30) == 2
     assert "the watchdog is not there" in guard.log and "the guard is active" not in guard.log
     received(stack)

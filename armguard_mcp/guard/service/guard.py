@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from armguard_mcp import __version__
@@ -25,6 +26,7 @@ from armguard_mcp.guard.service.plan_json import plan_json
 from armguard_mcp.model.urdf import load_urdf, parse_urdf
 from armguard_mcp.policy import policy_hash
 from armguard_mcp.policy.plausibility import check_against_robot
+from armguard_mcp.scheduling import use_ordinary_priority
 from armguard_mcp.text import one_line
 
 logger = logging.getLogger(__name__)
@@ -83,8 +85,8 @@ class Guard:
         context, kernel, policy = self.context, self.kernel, self.kernel.policy
         await self._wait_for("the robot", self._missing_of_the_robot)
         urdf = load_urdf(policy.robot.urdf) if policy.robot.urdf else parse_urdf(kernel.robot.description() or "")
-        arm = await asyncio.to_thread(check_against_robot, policy, urdf)  # it may read the fingers' meshes
-        envelope = await asyncio.to_thread(Envelope, policy, arm)
+        envelope = await _in_the_background(lambda: Envelope(policy, check_against_robot(policy, urdf)))
+        arm = envelope.arm
         await asyncio.gather(context.worker.start(policy, arm), context.certifier.start(policy, arm))
         await context.painter.start(policy, arm, lazily=True)
         context.scene.hand.use(arm.gripper)
@@ -243,3 +245,12 @@ class Guard:
         self.kernel.mode.state = state
         self.kernel.audit.record("lifecycle", state=state)
         logger.info("the guard is %s", state)
+
+
+async def _in_the_background(build: Callable[[], Envelope]) -> Envelope:
+    """Reading a robot's meshes can take seconds."""
+    thread = ThreadPoolExecutor(1, initializer=use_ordinary_priority)
+    try:
+        return await asyncio.wrap_future(thread.submit(build))
+    finally:
+        thread.shutdown(wait=False)

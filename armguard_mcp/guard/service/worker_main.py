@@ -8,13 +8,13 @@ from typing import Any, BinaryIO
 
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.guard.service.worker import LENGTH
+from armguard_mcp.scheduling import use_ordinary_priority
 
 NICENESS = 5
 
 
 def main() -> None:
-    if sys.platform == "linux":  # it inherits the guard's real-time priority
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    use_ordinary_priority()
     os.nice(NICENESS)  # on a small machine, watching force comes before planning
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

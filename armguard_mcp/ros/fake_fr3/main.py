@@ -35,7 +35,7 @@ def main() -> int:
         signal.signal(number, lambda received, _: signals.append(received))
     avoid_shared_memory()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    priority.ask_for(priority.SIMULATOR)  # as a real driver does
+    priority.ask_for(priority.SIMULATOR)  # as a real driver does. The threads of DDS inherit it
     try:
         _run(until=lambda: bool(signals))
     except (ArmguardError, ParameterException) as error:
@@ -55,6 +55,7 @@ def _run(until: Callable[[], bool]) -> None:
         node = FakeFr3(context)
         cleanup.callback(node.destroy_node)
         priority.put_discovery_last()
+        priority.ask_for(priority.SIMULATOR)
         executor = EventsExecutor(context=context)
         cleanup.callback(executor.shutdown)
         executor.add_node(node)

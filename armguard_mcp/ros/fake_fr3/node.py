@@ -51,6 +51,7 @@ class FakeFr3(Node):
                 f"its namespace must be /{SIM_NAMESPACE} or lie under it, not {self.get_namespace()}: "
                 "a simulator must never share names with a real arm"
             )
+        priority.ask_for(priority.NORMAL)  # loading a robot can take seconds
         speed = self._number("sim_speed", 1.0, 1000.0, "Simulated seconds per second.")
         rate_hz = self._number("rate_hz", 1000.0, 1000.0, "Rate of the wrench, joint states and joint torques [Hz].")
         socket_path = self._parameter("control_socket", "", "Unix socket to inspect and disturb the cell. Empty: none.")
