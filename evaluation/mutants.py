@@ -63,7 +63,7 @@ def first_failure(tests, mutant=None):
             with (copy / mutant.file).open("a") as file:
                 file.write(f"\n{mutant.patch}\n")
         command = [sys.executable, "-m", "pytest", "-x", "-q", "--tb=no", "-rf", "--timeout=60", *tests]
-        environment = os.environ | {"PYTHONPATH": folder, "COLUMNS": "400"}
+        environment = os.environ | {"PYTHONPATH": folder, "COLUMNS": "400", "PYTEST_ADDOPTS": ""}
         run = subprocess.run(command, cwd=copy, env=environment, capture_output=True, text=True, check=False)
     if run.returncode == _TESTS_FAILED and (failed := re.search(r"^FAILED (.+?)(?: - .*)?$", run.stdout, re.MULTILINE)):
         return failed[1]

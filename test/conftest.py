@@ -1,6 +1,7 @@
 """What every test gets: a home folder and a DDS domain of the run's own, and a note of what was left out."""
 
 import contextlib
+import logging
 import os
 from importlib.util import find_spec
 
@@ -32,6 +33,15 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def caplog(caplog, monkeypatch):
+    """Once ROS's launch is imported, new loggers no longer propagate to pytest's handler."""
+    for name in [*logging.root.manager.loggerDict]:
+        if name.startswith("armguard_mcp"):
+            monkeypatch.setattr(logging.getLogger(name), "propagate", True)
+    return caplog
 
 
 @pytest.fixture

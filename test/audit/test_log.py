@@ -1,7 +1,6 @@
 import asyncio
 import errno
 import json
-import logging
 import os
 import re
 import resource
@@ -98,9 +97,7 @@ def test_a_full_disk_fails_commits_and_its_records_are_written_once_there_is_spa
     assert verify(path).ok
 
 
-def test_a_log_closed_on_a_full_disk_still_parses_and_says_what_it_left(path, run, caplog, monkeypatch):
-    # Once launch is imported, as under colcon, no new logger propagates to the one that caplog hears.
-    monkeypatch.setattr(logging.getLogger(AuditLog.__module__), "handlers", [caplog.handler])
+def test_a_log_closed_on_a_full_disk_still_parses_and_says_what_it_left(path, run, caplog):
     run(10)
     with disk_full_at(path.stat().st_size + 50), closing(AuditLog(path, deadline_s=30)) as log:
         log.record("too_late")

@@ -13,7 +13,7 @@ from std_msgs.msg import String
 from std_srvs.srv import SetBool, Trigger
 
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
-from armguard_mcp.ros.runtime import CALLS_IN_FLIGHT, RosRuntime, eventually, logger, send
+from armguard_mcp.ros.runtime import CALLS_IN_FLIGHT, RosRuntime, eventually, send
 from support import processes
 
 pytestmark = pytest.mark.anyio
@@ -28,14 +28,6 @@ async def runtime(ros_domain):
 @pytest.fixture
 def node(runtime):
     return runtime.add(Node("under_test", context=runtime.context))
-
-
-@pytest.fixture
-def log(caplog):
-    """Once ROS's launch is imported, new loggers no longer propagate to pytest's handler."""
-    logger.addHandler(caplog.handler)
-    yield caplog
-    logger.removeHandler(caplog.handler)
 
 
 async def connected(node, srv_type, name):
@@ -135,7 +127,7 @@ async def test_late_cancelled_and_unwanted_replies_leave_nothing_behind(runtime,
 
 
 @pytest.mark.parametrize("where", ["subscription", "on_ros_thread", "on_loop", "handler"])
-async def test_an_exception_is_logged_and_flagged_and_ros_still_serves_the_stop(runtime, node, log, where):
+async def test_an_exception_is_logged_and_flagged_and_ros_still_serves_the_stop(runtime, node, caplog, where):
     def explode(*_):
         raise ValueError("boom")
 
@@ -148,15 +140,15 @@ async def test_an_exception_is_logged_and_flagged_and_ros_still_serves_the_stop(
     else:
         getattr(runtime, where)(explode)
     await asyncio.wait_for(runtime.failed.wait(), 10)
-    assert "ValueError: boom" in log.text
+    assert "ValueError: boom" in caplog.text
     runtime.serve(node, Trigger, "stop", succeed)
     assert (await runtime.call(await connected(node, Trigger, "stop"), Trigger.Request(), 10)).success
 
 
-async def test_the_death_of_the_ros_thread_is_logged_and_flagged(runtime, node, log):
+async def test_the_death_of_the_ros_thread_is_logged_and_flagged(runtime, node, caplog):
     runtime.on_ros_thread(runtime.context.shutdown)
     await asyncio.wait_for(runtime.failed.wait(), 10)
-    assert "the ROS thread died" in log.text
+    assert "the ROS thread died" in caplog.text
 
 
 async def test_a_bad_ros_argument_is_an_error_that_names_it(ros_domain):
