@@ -18,7 +18,7 @@ from armguard_mcp.guard.safety.monitors import MONITORS
 from support.promises import promises
 
 ROOT = Path(__file__).parents[1]
-COPIED = ("armguard_mcp", "config", "docs", "evaluation", "test", "urdf", "pyproject.toml")
+COPIED = ("armguard_mcp", "config", "docs", "evaluation", "support", "test", "urdf", "pyproject.toml")
 ALL_TESTS = ["test/guard", "test/envelope"]
 _TESTS_FAILED = 1
 

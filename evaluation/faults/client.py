@@ -26,7 +26,7 @@ class Client:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": str(program.parents[2] / "test")},
+            env=os.environ | {"PYTHONPATH": str(program.parents[2])},
             text=True,
         )
         self.process = psutil.Process(self._popen.pid)

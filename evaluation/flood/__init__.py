@@ -78,7 +78,7 @@ def flood(backend: str, kind: str, seconds: float) -> Outcome:
 def _measure(stack, outcome, seconds):
     root = Path(__file__).parents[2]
     command = [sys.executable, "-m", "evaluation.flood.sender", stack.state_dir, outcome.kind, str(seconds)]
-    environment = os.environ | {"PYTHONPATH": f"{root}{os.pathsep}{root / 'test'}"}
+    environment = os.environ | {"PYTHONPATH": str(root)}
     with (
         RawClient(stack.state_dir) as stopper,
         subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as sender,

@@ -75,7 +75,7 @@ async def _cancel_arrival_s(stack, since):
 def planning_client(stack):
     """Yield a function that counts the second client's plans."""
     program = Path(__file__).with_name("load.py")
-    paths = {"PYTHONPATH": f"{program.parents[2]}:{program.parents[2] / 'test'}"}
+    paths = {"PYTHONPATH": str(program.parents[2])}
     with Process([sys.executable, "-P", program, stack.state_dir], stack.folder / "load.log", paths) as process:
         process.wait_for_log("planned")
         yield lambda: process.log.count("planned")

@@ -11,7 +11,7 @@ from armguard_mcp.guard.tools import HANDLERS
 PACKAGE = Path(armguard_mcp.__file__).parent
 LAYERS = ["contract", "model", "policy", "envelope", "planning", "drafting", "picture", "audit"]
 LAYERS += ["guard", "sim", "gateway", "console", "ros", "cli"]
-ONLY_IMPORTER = {"rclpy": "ros", "mcp": "gateway", "mcp_types": "gateway"}
+ONLY_IMPORTER = {"rclpy": "ros", "mcp": "gateway", "mcp_types": "gateway", "mujoco": "sim"}
 
 
 def imports_of(path):
@@ -46,3 +46,10 @@ def test_every_tool_has_a_handler():
 
 def test_the_reference_page_is_current():
     assert (Path(__file__).parents[2] / "docs" / "tools.md").read_text(encoding="utf-8") == render()
+
+
+def test_tests_import_evaluations_and_both_import_support_but_never_the_other_way():
+    root = Path(__file__).parents[2]
+    for folder, above in [("support", {"evaluation", "test"}), ("evaluation", {"test"})]:
+        for path in (root / folder).rglob("*.py"):
+            assert not above & {name[0] for name in imports_of(path)}, path

@@ -3,7 +3,6 @@
 import math
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +10,9 @@ from armguard_mcp.cli.operator import main
 from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import check_against_robot, load_policy
+from support import CASES
 from support.envelopes import attached
 
-CASES = Path(__file__).parents[1] / "support" / "cases"
 PLAIN = (CASES / "plain.urdf").read_text(encoding="utf-8")
 BUNDLED = share_folder() / "urdf"
 LIMITS = """\
@@ -75,7 +74,7 @@ def init(tmp_path, capsys):
         (BUNDLED / "ur5e.urdf", "base_link", "tool0", 6, None),
         (CASES / "five_joints.urdf", "l0", "tcp", 5, None),
         (CASES / "endless.urdf", "l0", "tcp", 6, None),
-        (CASES.parents[1] / "sim" / "fixtures" / "hinged_gripper.urdf", "l0", "tcp", 6, 0.078),
+        (CASES / "hinged_gripper.urdf", "l0", "tcp", 6, 0.078),
     ],
     ids=lambda value: getattr(value, "stem", ""),
 )

@@ -1,7 +1,6 @@
 """What `armguard init` makes of cells that fake_fr3 does not imitate."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,9 @@ from armguard_mcp.drafting.survey import JointTopic, SeenController, Survey
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.policy import load_policy
+from support import CASES
 
-URDF = Path(__file__).parents[1] / "sim" / "fixtures" / "hinged_gripper.urdf"
+URDF = CASES / "hinged_gripper.urdf"
 POSTURE = {"j1": 0.3, "j2": 0.5, "j3": 1.2, "j4": 0.0, "j5": 1.44, "j6": 0.0}
 KNUCKLE = "knuckle"
 TRAJECTORIES = "joint_trajectory_controller/JointTrajectoryController"

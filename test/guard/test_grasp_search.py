@@ -4,13 +4,13 @@ import re
 
 import pytest
 
+from support import CASES
 from support.agent import point
 from support.bench import Bench
-from support.grippers import FIXTURES
 from support.handling import put, run
 
 pytestmark = pytest.mark.anyio
-SCENE = FIXTURES / "bin_shelf_peg_scene.yaml"
+SCENE = CASES / "bin_shelf_peg_scene.yaml"
 UNASKED = {"approval.mode": "never"}
 
 

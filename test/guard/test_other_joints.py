@@ -1,17 +1,16 @@
 """A door in the URDF is judged where it is measured to be, before a motion and during it."""
 
-from pathlib import Path
-
 import pytest
 
 from armguard_mcp.contract.wire import Failure
+from support import CASES
 from support.actuations import plan_and_execute
 from support.agent import eventually
 from support.bench import Bench
 
 pytestmark = pytest.mark.anyio
 
-POLICY = Path(__file__).parents[1] / "sim" / "fixtures" / "cell_door.yaml"
+POLICY = CASES / "cell_door.yaml"
 THROUGH_THE_DOOR = [0, 0.8, 0.77, 0, 0, 0]
 SHUT_RAD, OPEN_RAD = 0.0, 1.57
 

@@ -11,10 +11,11 @@ from armguard_mcp.model.gripper import Stroke
 from armguard_mcp.model.hulls import spread_directions
 from armguard_mcp.model.pieces import pieces_of
 from armguard_mcp.model.urdf import parse_urdf
+from support import CASES
 from support.envelopes import FR3_JOINTS, fr3
-from support.grippers import FIXTURES, four_bar_urdf
+from support.grippers import four_bar_urdf
 
-JAWS_XML = (FIXTURES / "hinged_gripper.urdf").read_text(encoding="utf-8")
+JAWS_XML = (CASES / "hinged_gripper.urdf").read_text(encoding="utf-8")
 
 
 def arm_of(xml, *stroke):

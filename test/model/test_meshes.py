@@ -2,7 +2,6 @@ import pickle
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +12,9 @@ from armguard_mcp.model.mesh_decoder import decode
 from armguard_mcp.model.mesh_paths import mesh_path
 from armguard_mcp.model.meshes import load_mesh
 from armguard_mcp.model.urdf import ModelError, load_urdf
+from support import CASES
 from support.envelopes import ascii_stl, cube
 
-CASES = Path(__file__).parents[1] / "support" / "cases"
 TETRA = (CASES / "tetra.dae").read_bytes()
 
 

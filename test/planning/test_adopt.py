@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import JointGoal, LineGoal, PlanningError, PlanRequest, PoseGoal
 from armguard_mcp.policy import check_against_robot, load_policy
+from support import CASES
 
 CORNER = LineGoal((PoseGoal((0.4, 0.0, 0.487)), PoseGoal((0.4, 0.1, 0.487))))
 
@@ -173,7 +173,7 @@ def test_an_adopted_motion_into_a_zone_is_rejected(fr3):
 
 
 def test_an_endless_joint_that_the_planner_wrapped_goes_on_from_where_it_is():
-    policy = load_policy(Path(__file__).parents[1] / "support" / "cases" / "endless.yaml")
+    policy = load_policy(CASES / "endless.yaml")
     pipeline = Pipeline(policy, arm := check_against_robot(policy, load_urdf(policy.robot.urdf)))
     postures = np.tile(policy.robot.home_joint_positions, (3, 1))
     postures[:, 3] = 3.3, 3.15, 3.0

@@ -1,7 +1,6 @@
 """An arm of five joints, like the SO-101 and the xArm5: its last four lie in one plane, which the first turns."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,13 +8,14 @@ import pytest
 from armguard_mcp.model.rotations import quaternion_xyzw, rotation_vector
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import JointGoal, PlanRequest
+from support import CASES
 from support.actuations import plan_and_execute
 from support.agent import point
 from support.bench import Bench
 
 pytestmark = pytest.mark.anyio
 
-POLICY = Path(__file__).parents[1] / "support" / "cases" / "five_joints.yaml"
+POLICY = CASES / "five_joints.yaml"
 HOME = [0, 0.5, 1.2, 0.6, 0]
 PLAN = Pipeline.plan
 

@@ -4,10 +4,11 @@ import pytest
 
 from armguard_mcp.model.urdf import load_urdf
 from armguard_mcp.policy import PolicyError, check_against_robot, load_policy
+from support import CASES
 from support.envelopes import ascii_stl, cube
-from support.grippers import FIXTURES, policy_for
+from support.grippers import policy_for
 
-ONE_JAW = (FIXTURES / "hinged_gripper.urdf").read_text(encoding="utf-8").replace('<mimic joint="knuckle"/>', "")
+ONE_JAW = (CASES / "hinged_gripper.urdf").read_text(encoding="utf-8").replace('<mimic joint="knuckle"/>', "")
 BOX = {"link": "tcp", "center": [0.08, 0, 0], "size": [0.02, 0.02, 0.02]}
 
 

@@ -1,13 +1,11 @@
-from pathlib import Path
-
 import pytest
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.model.urdf import load_urdf, parse_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import PolicyError, Problem, check_against_robot, load_policy
+from support import CASES
 
-CASES = Path(__file__).parents[1] / "support" / "cases"
 SLIPS = [
     ("max: 1.5,", "max: 85,", "robot.joint_limits.fr3_joint2.max", "radians, not degrees"),
     ("{min: -1.5,", "{min: -1.7838,", "robot.joint_limits.fr3_joint2.min", "URDF's -1.7837 rad"),

@@ -1,7 +1,6 @@
 """An endless joint on a driver that wraps it at ±π, as Kinova's does, and on one that does not."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +9,12 @@ from armguard_mcp.guard.safety.ports import JointSample
 from armguard_mcp.model.trajectory import standing
 from armguard_mcp.policy import load_policy
 from armguard_mcp.ros.robot.endless import EndlessJoints
+from support import CASES
 from support.agent import Human
 from support.policies import patient
 from support.stack import ROS, Stack
 
-POLICY = Path(__file__).parents[1] / "support" / "cases" / "endless.yaml"
+POLICY = CASES / "endless.yaml"
 
 
 def counted(joints, *angles_rad):

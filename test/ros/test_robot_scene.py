@@ -4,7 +4,6 @@ import contextlib
 import signal
 import sys
 import time
-from pathlib import Path
 
 import pytest
 from rclpy.node import Node
@@ -14,13 +13,13 @@ from armguard_mcp.policy import load_policy
 from armguard_mcp.ros.robot import RosRobot
 from armguard_mcp.ros.robot.scene import DISCOVERY_S
 from armguard_mcp.ros.runtime import RosRuntime
-from support import processes
+from support import CASES, processes
 from support.policies import write_policy
 from support.ros_arm import SIM, fr3_policy, until
 
 pytestmark = pytest.mark.anyio
 
-CELL_DOOR = Path(__file__).parents[1] / "sim" / "fixtures" / "cell_door.yaml"
+CELL_DOOR = CASES / "cell_door.yaml"
 SERVICE = f"{SIM}/get_planning_scene"
 
 

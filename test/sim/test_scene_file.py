@@ -1,10 +1,9 @@
-from pathlib import Path
-
 import pytest
 
 from armguard_mcp.cli.server import main
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.scene import SceneError, load_scene
+from support import CASES
 
 CUBE = "objects:\n  - name: cube\n    position: [0.5, 0, 0.025]\n    size: [0.05, 0.05, 0.05]\n"
 
@@ -20,7 +19,7 @@ def saved(tmp_path):
 
 def test_a_scene_that_rviz_exported_is_named_as_such():
     with pytest.raises(SceneError, match=r"(?s)\(1 error.*exported from MoveIt or RViz"):
-        load_scene(Path(__file__).parents[1] / "support" / "cases" / "moveit_export.scene")
+        load_scene(CASES / "moveit_export.scene")
 
 
 def test_the_bundled_scene_has_three_cubes_and_a_tray_on_the_table(send):

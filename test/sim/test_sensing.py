@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,10 +12,11 @@ from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.policy import bundled_policy_path, load_policy
 from armguard_mcp.sim.control import control
 from armguard_mcp.sim.robot import SimRobot
+from support import CASES
 
 pytestmark = pytest.mark.anyio
 
-CELL_DOOR = Path(__file__).parent / "fixtures" / "cell_door.yaml"
+CELL_DOOR = CASES / "cell_door.yaml"
 
 
 def robot_for(changes=None, path=None, **options):

@@ -1,12 +1,11 @@
 """Arms with hinged grippers: one with two plain jaws, and one with the four-bar fingers of a Robotiq 2F-85."""
 
 import re
-from pathlib import Path
 
+from support import CASES
 from support.policies import write_policy
 
-FIXTURES = Path(__file__).parents[1] / "sim" / "fixtures"
-JAWS = FIXTURES / "hinged_gripper.yaml"
+JAWS = CASES / "hinged_gripper.yaml"
 
 
 def _link(name, centre, size):
@@ -25,7 +24,7 @@ def _hinge(child, parent, at, gain):
 
 def four_bar_urdf():
     """The pads stay parallel, are 85 mm apart at 0 rad, and meet near 0.8. The TCP is at the flange, as on a Gen3."""
-    arm = re.sub(r".*jaw_.*\n", "", (FIXTURES / "hinged_gripper.urdf").read_text(encoding="utf-8"))
+    arm = re.sub(r".*jaw_.*\n", "", (CASES / "hinged_gripper.urdf").read_text(encoding="utf-8"))
     parts = [
         _link("palm", "0 0 0.035", "0.075 0.06 0.07"),
         '<joint name="mount" type="fixed"><parent link="tcp"/><child link="palm"/></joint>',
