@@ -48,6 +48,7 @@ setup(
     ],
     install_requires=[
         "mcp>=2.4.1,<3",
+        "mujoco-core>=4.2,<5",  # the simulator's physics, without the viewer and OpenGL
         "numpy>=1.26",
         "Pillow>=10.2",
         "pycollada>=0.8",

@@ -1,7 +1,8 @@
 <?xml version="1.0"?>
 <!--
   The Universal Robots UR5e with a bare flange. Names, nominal kinematics and limits are the figures of ur_description
-  2.4.5. The boxes and cylinders are our own, sized to enclose that package's collision meshes.
+  2.4.5, and the masses are from that package too. The boxes and cylinders are our own, sized to enclose its collision
+  meshes.
 -->
 <robot name="ur5e">
   <link name="base_link"/>
@@ -16,6 +17,11 @@
     </collision>
   </link>
   <link name="shoulder_link">
+    <inertial>
+      <origin xyz="0 -0.00193 -0.02561" rpy="1.5707963267948966 0 0"/>
+      <mass value="3.761"/>
+      <inertia ixx="0.0070021" ixy="7.3e-07" ixz="-1.053e-05" iyy="0.00648091" iyz="0.00049994" izz="0.00657286"/>
+    </inertial>
     <collision>
       <origin xyz="0 0 0.004"/>
       <geometry><cylinder radius="0.062" length="0.138"/></geometry>
@@ -26,6 +32,11 @@
     </collision>
   </link>
   <link name="upper_arm_link">
+    <inertial>
+      <origin xyz="-0.2125 0 0.11336"/>
+      <mass value="8.058"/>
+      <inertia ixx="0.0150589" ixy="-5.4e-05" ixz="5.63e-06" iyy="0.333881" iyz="-1.81e-06" izz="0.332472"/>
+    </inertial>
     <collision>
       <origin xyz="0 0 0.141"/>
       <geometry><cylinder radius="0.062" length="0.14"/></geometry>
@@ -40,6 +51,11 @@
     </collision>
   </link>
   <link name="forearm_link">
+    <inertial>
+      <origin xyz="-0.2422 0 0.0265"/>
+      <mass value="2.846"/>
+      <inertia ixx="0.00399632" ixy="-1.365e-05" ixz="0.00137272" iyy="0.0787925" iyz="-6.6e-06" izz="0.0784851"/>
+    </inertial>
     <collision>
       <origin xyz="0 0 0.0055"/>
       <geometry><cylinder radius="0.06" length="0.113"/></geometry>
@@ -62,6 +78,11 @@
     </collision>
   </link>
   <link name="wrist_1_link">
+    <inertial>
+      <origin xyz="0 -0.01634 -0.0018" rpy="1.5707963267948966 0 0"/>
+      <mass value="1.37"/>
+      <inertia ixx="0.00165491" ixy="-2.82e-06" ixz="-4.38e-06" iyy="0.00135962" iyz="0.00010157" izz="0.00126279"/>
+    </inertial>
     <collision>
       <origin xyz="0 0.002 0" rpy="1.5707963267948966 0 0"/>
       <geometry><cylinder radius="0.041" length="0.112"/></geometry>
@@ -72,6 +93,11 @@
     </collision>
   </link>
   <link name="wrist_2_link">
+    <inertial>
+      <origin xyz="0 0.01634 -0.0018" rpy="-1.5707963267948966 0 0"/>
+      <mass value="1.3"/>
+      <inertia ixx="0.00135617" ixy="-2.74e-06" ixz="4.44e-06" iyy="0.00127827" iyz="-5.048e-05" izz="0.00096614"/>
+    </inertial>
     <collision>
       <origin xyz="0 -0.002 0" rpy="1.5707963267948966 0 0"/>
       <geometry><cylinder radius="0.041" length="0.112"/></geometry>
@@ -82,6 +108,11 @@
     </collision>
   </link>
   <link name="wrist_3_link">
+    <inertial>
+      <origin xyz="0 0 -0.001159"/>
+      <mass value="0.365"/>
+      <inertia ixx="0.00018694" ixy="6e-08" ixz="-1.7e-07" iyy="0.00018908" iyz="-9.2e-07" izz="0.00025756"/>
+    </inertial>
     <collision>
       <origin xyz="0 0 -0.0234"/>
       <geometry><cylinder radius="0.039" length="0.0472"/></geometry>

@@ -1,8 +1,8 @@
-"""The parts of a URDF that kinematics and collision checking need. Parsing opens no mesh."""
+"""The parts of a URDF that kinematics, collision checking and dynamics need. Parsing opens no mesh."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -31,6 +31,15 @@ class Collision:
 
 
 @dataclass(frozen=True, eq=False)
+class Inertial:
+    """One `<inertial>`, in its link's frame. The tensor is about the centre of mass, along the link's axes."""
+
+    mass_kg: float
+    centre_m: Array
+    inertia_kgm2: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Joint:
     """One `<joint>`. Limits are in radians, or in metres for a prismatic joint, and infinite where there is none."""
 
@@ -47,6 +56,10 @@ class Joint:
     deceleration_limit: float | None
     mimics: tuple[str, float, float] | None
     """The leading joint, the multiplier and the offset."""
+    max_effort: float = math.inf
+    """[N·m or N]"""
+    reflected_inertia: float = 0.0
+    """The rotor's inertia times the gear ratio squared [kg·m² or kg], or 0 if the URDF does not give it."""
 
 
 class Drive(NamedTuple):
@@ -70,6 +83,7 @@ class Urdf:
         folder: What relative mesh paths start from.
         visible: The links that have a `<visual>`.
         attached: The links that a policy has added, and that `xml` lacks.
+        inertials: By link, for those that have a mass.
     """
 
     name: str
@@ -80,6 +94,7 @@ class Urdf:
     folder: Path | None
     visible: frozenset[str]
     attached: frozenset[str] = frozenset()
+    inertials: Mapping[str, Inertial] = field(default_factory=dict)
 
     def chain_to(self, link: str) -> list[Joint]:
         """The joints from the root down to a link."""
@@ -133,7 +148,8 @@ def parse_urdf(xml: str, folder: Path | None = None) -> Urdf:
     }
     joints = {name: _joint(name, element) for name, element in _by_name(robot, "joint").items()}
     visible = frozenset(link.attrib["name"] for link in robot.findall("link[visual]"))
-    urdf = Urdf(robot.get("name", ""), _root(links, joints), links, joints, xml, folder, visible)
+    inertials = {name: mass for name, link in _by_name(robot, "link").items() if (mass := _inertial(name, link))}
+    urdf = Urdf(robot.get("name", ""), _root(links, joints), links, joints, xml, folder, visible, inertials=inertials)
     for link in links:
         urdf.chain_to(link)
     return urdf
@@ -180,7 +196,7 @@ def _joint(name: str, element: Element) -> Joint:
         if lower > upper:
             raise ModelError(f"{owner} has its lower limit {lower} above its upper limit {upper}")
     braking = element.find("position_based_velocity_limits")
-    mimic = element.find("mimic")
+    mimic, dynamics = element.find("mimic"), element.find("dynamics")  # the rotor is given as franka_description does
     mimics = None
     if mimic is not None:
         leader = _attribute(mimic, "joint", owner)
@@ -198,7 +214,20 @@ def _joint(name: str, element: Element) -> Joint:
         velocity_offset=_number(braking, "velocity_offset", owner, 0.0),
         deceleration_limit=None if braking is None else _sizes(braking, "deceleration_limit", owner, 1)[0],
         mimics=mimics,
+        max_effort=abs(_number(element.find("limit"), "effort", owner, 0.0)) or math.inf,  # exporters write 0 for none
+        reflected_inertia=_amount(dynamics, "motor_inertia", owner) * _number(dynamics, "gear_ratio", owner, 1.0) ** 2,
     )
+
+
+def _inertial(name: str, link: Element) -> Inertial | None:
+    element, owner = link.find("inertial"), f"link {name!r}"
+    if element is None or not (mass_kg := _amount(element.find("mass"), "value", owner)):
+        return None
+    inertia, origin = element.find("inertia"), _origin(element, owner)
+    xx, yy, zz = (_amount(inertia, key, owner) for key in ("ixx", "iyy", "izz"))
+    xy, xz, yz = (_number(inertia, key, owner, 0.0) for key in ("ixy", "ixz", "iyz"))
+    tensor, axes = np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]]), origin[:3, :3]
+    return Inertial(mass_kg, origin[:3, 3], axes @ tensor @ axes.T)
 
 
 def _collision(element: Element, owner: str, meshes: MeshFiles) -> Collision:
@@ -244,6 +273,10 @@ def _attribute(element: Element, key: str, owner: str) -> str:
 
 def _number(element: Element | None, key: str, owner: str, default: float) -> float:
     return _numbers(element, key, owner, (default,))[0]
+
+
+def _amount(element: Element | None, key: str, owner: str) -> float:
+    return _sizes(element, key, owner, 1)[0] if element is not None and key in element.attrib else 0.0
 
 
 def _sizes(element: Element, key: str, owner: str, count: int) -> tuple[float, ...]:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from armguard_mcp.model.urdf import ModelError, load_urdf, parse_urdf
@@ -19,6 +20,28 @@ def test_a_file_saved_with_a_bom_and_crlf_loads_like_a_clean_one(tmp_path):
     path = tmp_path / "fr3.urdf"
     path.write_bytes(b"\xef\xbb\xbf" + FR3_URDF.read_bytes().replace(b"\n", b"\r\n"))
     assert load_urdf(path).xml == load_urdf(FR3_URDF).xml
+
+
+def test_the_fr3_has_frankas_masses_and_rotors():
+    urdf = load_urdf(FR3_URDF)
+    assert sum(each.mass_kg for each in urdf.inertials.values()) == pytest.approx(18.604, abs=0.001)
+    # The principal moments as MuJoCo Menagerie lists them.
+    principal = np.linalg.eigvalsh(urdf.inertials["fr3_link4"].inertia_kgm2)
+    assert principal == pytest.approx([0.0160047, 0.0372717, 0.05139], rel=1e-4)
+    rotors = [urdf.joints[f"fr3_joint{number}"].reflected_inertia for number in (1, 3, 7)]
+    assert rotors == pytest.approx([0.605721456, 0.462474144, 0.205544064])
+    assert urdf.joints["fr3_joint5"].max_effort == 12
+
+
+def test_an_inertia_is_turned_into_the_links_axes_and_a_link_without_mass_has_none():
+    inertial = '<origin xyz="1 2 3" rpy="0 0 1.5707963"/><mass value="%s"/><inertia ixx="1" iyy="2" izz="3"/>'
+    xml = f'<robot><link name="a"><inertial>{inertial}</inertial></link></robot>'
+    found = parse_urdf(xml % 4).inertials["a"]
+    assert (found.mass_kg, *found.centre_m) == (4, 1, 2, 3)
+    assert found.inertia_kgm2 == pytest.approx(np.diag([2, 1, 3]), abs=1e-6)
+    assert not parse_urdf(xml % 0).inertials
+    with pytest.raises(ModelError, match=r"link 'a'.*negative"):
+        parse_urdf(xml % -4)
 
 
 def test_a_missing_file_is_named(tmp_path):
