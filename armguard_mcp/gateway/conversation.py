@@ -6,6 +6,7 @@ answer, any number of times: making an answer count only once is the guard's job
 
 import asyncio
 import contextlib
+import hashlib
 import time
 from typing import Any
 
@@ -79,6 +80,14 @@ class Conversation:
         info = params.client_info if params else None
         return client_name(info.name, info.version) if info else UNNAMED
 
+    def _connection(self) -> str:
+        """Return an id of the client's socket or HTTP session. HTTP on MCP 2026-07-28 has no sessions."""
+        if not self._context.request:
+            return arrival.connection if (arrival := ARRIVAL.get()) else ""
+        session_id = "" if self._modern else self._context.request.headers.get("mcp-session-id", "")
+        # Whoever reads the session's own id could speak for the client.
+        return session_id and hashlib.sha256(session_id.encode()).hexdigest()[:32]
+
     async def _rounds(self) -> Result | Failure | types.InputRequiredResult:
         reply = await self._call(self._answer_in_request())
         while isinstance(reply, Challenge):
@@ -95,6 +104,7 @@ class Conversation:
         caller = Caller(
             call_id=self._call_id,
             client=self._client(),
+            connection=self._connection(),
             can_elicit=forms is not None and (forms.form is not None or forms.url is None),
             answer=answer,
         )

@@ -69,6 +69,7 @@ class Arrival:
     Attributes:
         request_id: None unless the message is owed a reply.
         client: The name that the client gives in this message, if any.
+        connection: The id of the socket that the message came by.
         cancels: The request that this message cancels.
         overtaken: The client sent a stop after this message, and the stop was made first.
     """
@@ -76,6 +77,7 @@ class Arrival:
     request_id: RequestId = None
     stop: Stop | None = None
     client: str | None = None
+    connection: str = ""
     cancels: RequestId = None
     overtaken: bool = False
 

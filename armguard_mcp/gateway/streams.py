@@ -18,7 +18,7 @@ import mcp_types as types
 from mcp.server.lowlevel.server import Server
 from mcp.server.stdio import stdio_server
 
-from armguard_mcp.contract.wire import GuardLink
+from armguard_mcp.contract.wire import GuardLink, new_id
 from armguard_mcp.gateway.stops import ARRIVAL, MAX_MESSAGE_BYTES, UNNAMED, Arrival, Message, RequestId
 from armguard_mcp.listeners import Connections
 
@@ -39,7 +39,7 @@ class _Lines:
 
     def __init__(self, link: GuardLink, connection: socket.socket) -> None:
         self._link, self._connection = link, connection
-        self._client = UNNAMED
+        self._client, self._id = UNNAMED, new_id()
         self._waiting: deque[tuple[Arrival, bytes]] = deque()
         self._waiting_bytes = 0
         self._handed_over: deque[Arrival] = deque(maxlen=_WINDOW)
@@ -122,7 +122,7 @@ class _Lines:
         if not message.size:
             return
         arrival, text = message.read(), message.text
-        self._client = arrival.client or self._client
+        self._client, arrival.connection = arrival.client or self._client, self._id
         if stop := arrival.stop:
             self._stops.add(making := stop.make(self._link, self._client))
             making.add_done_callback(self._stops.discard)
