@@ -10,7 +10,7 @@ from typing import Any
 from armguard_mcp.contract.tools import TOOLS
 from armguard_mcp.policy.attachments import ATTACHMENT_FORMS
 from armguard_mcp.policy.document import Fault, Place
-from armguard_mcp.policy.layout import ZONES, key_at, value_at
+from armguard_mcp.policy.layout import KEEP_OUT, SLOW_ZONES, ZONES, key_at, value_at
 from armguard_mcp.policy.zones import ZONE_FORMS
 from armguard_mcp.text import quoted, suggestion
 
@@ -18,7 +18,7 @@ _GEOMETRY_KEYS = tuple(dict.fromkeys(name for form in ZONE_FORMS for name in for
 _ATTACHMENT_KEYS = tuple(dict.fromkeys(name for form in ATTACHMENT_FORMS for name in form))
 _UNIT_TOLERANCE = 0.01
 _TOOL_NAME = re.compile(r"(?=.{1,48}$)[a-z](_?[a-z0-9])*")  # it names a ROS service too
-_SKILL_CAPS = {
+_CAPS = {
     "max_force_n": ("force", "max_contact_force_n"),
     "max_speed_mps": ("motion", "max_tcp_speed_mps"),
     "timeout_s": ("motion", "max_duration_s"),
@@ -98,8 +98,7 @@ def _workspace(values: _Values) -> Iterator[Fault]:
 
 def _zones(values: _Values) -> Iterator[Fault]:
     names = set()
-    for index in values.entries(*ZONES):
-        place = (*ZONES, index)
+    for place in [(*table, index) for table in ZONES for index in values.entries(*table)]:
         if not isinstance(zone := values.raw(*place), dict):
             continue
         if (name := values.sound(*place, "name")) is not None:
@@ -112,6 +111,18 @@ def _zones(values: _Values) -> Iterator[Fault]:
             yield Fault(place, f"has {', '.join(given) or 'no geometry'}. Give {forms}")
         yield from _corners(values, place)
         yield from _orientation(values, place)
+        if place[:2] == SLOW_ZONES:
+            if zone.get("max_speed_mps") is None and zone.get("max_force_n") is None:
+                yield Fault(place, "limits nothing. Give max_speed_mps, max_force_n or both")
+            yield from _within_caps(values, place)
+
+
+def _within_caps(values: _Values, place: Place) -> Iterator[Fault]:
+    """A skill or a slow zone may only lower the policy's own limits."""
+    for key, cap_place in _CAPS.items():
+        value, cap = values.sound(*place, key), values.sound(*cap_place)
+        if value is not None and cap is not None and value > cap:
+            yield Fault((*place, key), f"{value} is above {'.'.join(cap_place)}. Set it to {cap} or less")
 
 
 def _orientation(values: _Values, place: Place) -> Iterator[Fault]:
@@ -122,11 +133,13 @@ def _orientation(values: _Values, place: Place) -> Iterator[Fault]:
 
 def _touchable(values: _Values) -> Iterator[Fault]:
     place = ("workspace", "touchable")
-    zones = [value_at(values.raw(*ZONES, index), ("name",)) for index in values.entries(*ZONES)]
+    zones = [values.raw(*KEEP_OUT, index, "name") for index in values.entries(*KEEP_OUT)]
     surfaces = ["floor", *(name for name in zones if isinstance(name, str))]
     for index, name in enumerate(values.sound(*place) or ()):
         if name not in surfaces:
             yield Fault((*place, index), f"is neither the floor nor a zone. {suggestion(name, surfaces)}")
+        elif name in zones and values.sound(*KEEP_OUT, zones.index(name), "people"):
+            yield Fault((*place, index), "is a zone with `people: true`, which nothing may touch. Remove it")
 
 
 def _motion(values: _Values) -> Iterator[Fault]:
@@ -138,6 +151,11 @@ def _motion(values: _Values) -> Iterator[Fault]:
         value, cap = values.sound("motion", name), values.sound("motion", cap_name)
         if value is not None and cap is not None and value > cap:
             yield Fault(("motion", name), f"{value} is above {cap_name}. Set it to {cap} or less")
+    joints = values.sound("robot", "joint_names")
+    for index, name in enumerate(values.sound("motion", "wrist_joints") or () if joints else ()):
+        if name not in joints:
+            yield Fault(("motion", "wrist_joints", index), f"is not in robot.joint_names. {suggestion(name, joints)}")
+    yield from _below(values, ("force", "max_contact_force_n"), ("force", "max_impact_n"))
 
 
 def _gripper(values: _Values) -> Iterator[Fault]:
@@ -183,10 +201,7 @@ def _skills(values: _Values) -> Iterator[Fault]:
             inner, outer = values.sound(*place, "region", corner), values.sound("workspace", "box", corner)
             if inner and outer and any(sign * (a - b) > 0 for a, b in zip(inner, outer, strict=True)):
                 yield Fault((*place, "region", corner), f"lies outside workspace.box, whose {corner} is {list(outer)}")
-        for key, cap_place in _SKILL_CAPS.items():
-            value, cap = values.sound(*place, key), values.sound(*cap_place)
-            if value is not None and cap is not None and value > cap:
-                yield Fault((*place, key), f"{value} is above {'.'.join(cap_place)}. Set it to {cap} or less")
+        yield from _within_caps(values, place)
         for argument in values.entries(*place, "arguments"):
             yield from _skill_argument(values, (*place, "arguments", argument))
 

@@ -43,6 +43,7 @@ JointTorque = Annotated[float, Field(gt=0, le=1000)]
 ToolSpeed = Annotated[float, Field(gt=0, le=5)]
 StopDeadline = Annotated[float, Field(gt=0, le=2)]  # a failing arm runs on for this long
 Lifetime = Annotated[float, Field(gt=0, le=3600)]
+Margin = Annotated[float, Field(ge=0, le=2)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
 Text = Annotated[str, Field(max_length=200)]
 Name = Annotated[Text, AfterValidator(_name)]

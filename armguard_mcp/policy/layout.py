@@ -14,7 +14,9 @@ from pydantic.fields import FieldInfo
 from armguard_mcp.policy.document import Place
 from armguard_mcp.policy.schema import Policy
 
-ZONES: Place = ("workspace", "keep_out")
+KEEP_OUT: Place = ("workspace", "keep_out")
+SLOW_ZONES: Place = ("workspace", "slow_zones")
+ZONES = (KEEP_OUT, SLOW_ZONES)
 _KINDS: dict[object, Literal["bool", "int", "float"]] = {bool: "bool", int: "int", float: "float"}
 
 
@@ -93,7 +95,7 @@ def value_at(data: Any, place: Place) -> Any:
 def dotted(place: Place, data: Any) -> str:
     """Return a place's dotted name, in which a zone goes by its name."""
     steps = list(place)
-    if place[:2] == ZONES and len(place) > 2:
+    if place[:2] in ZONES and len(place) > 2:
         name = value_at(data, (*place[:3], "name"))
         if isinstance(name, str) and name:
             steps[2] = name

@@ -31,8 +31,18 @@ def bundled_policy_path() -> Path:
 
 
 def policy_hash(policy: Policy) -> str:
-    """Return the SHA-256, in hex, of the effective values. Comments, layout and key order do not count."""
-    return hashlib.sha256(json.dumps(policy.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
+    """Return the SHA-256, in hex, of the effective values. Comments, layout and key order do not count.
+
+    Nor does the folder that a file is in, which differs between two installs.
+    """
+    values = policy.model_dump(mode="json")
+    for holder, key in [
+        (values["robot"], "urdf"),
+        *((each, "mesh") for each in values["robot"]["attachments"].values()),
+    ]:
+        if holder.get(key):
+            holder[key] = Path(holder[key]).name
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def load_policy(path: Path | str, *, ros2_config: Path | None = None, overrides: Mapping[str, object] = {}) -> Policy:

@@ -1,8 +1,8 @@
 """Brings policy data of format 1 up to date as it is loaded. Only this file knows the keys that have left the schema.
 
 Format 1 had a twin under `ros2:` for two limits, and the smaller of each pair was in force, even where the twin was
-left at its default. Format 2 has only the limit itself. Retired keys are accepted in either format, since a stored
-`--ros2-config` file or launch file may meet a new policy.
+left at its default. Format 2 has only the limit itself. Format 1 also had one margin for everything.
+Retired keys are accepted in either format, since a stored `--ros2-config` file or launch file may meet a new policy.
 """
 
 import logging
@@ -16,6 +16,7 @@ from armguard_mcp.policy.layout import dotted, key_at, value_at
 logger = logging.getLogger(__name__)
 
 FORMAT = 2
+_WIDEST_MARGIN_M = 2.0
 
 
 class Twin(NamedTuple):
@@ -62,6 +63,7 @@ def migrate(data: dict[str, Any]) -> Migration:
     is_format_1 = _is_number(version) and version == 1
     if is_format_1:
         data["version"] = FORMAT
+        _keep_one_margin(data)
     written = {place: value_at(data, place[:-1]).pop(place[-1]) for place in RETIRED if _has(data, place)}
     for place, twin in TWINS.items():
         if place not in written:
@@ -75,6 +77,20 @@ def migrate(data: dict[str, Any]) -> Migration:
         ):
             migration.carried[twin.sibling] = place
     return migration
+
+
+def _keep_one_margin(data: dict[str, Any]) -> None:
+    """A margin that is no more than the default, or is a slip for the schema to report, needs nothing."""
+    margin_m, key = value_at(data, ("workspace", "margin_m")), key_at(("workspace", "margin_m"))
+    assert key is not None
+    if (
+        _is_number(margin_m)
+        and key.default < margin_m <= _WIDEST_MARGIN_M
+        and "object_margin_m" not in data["workspace"]
+    ):
+        data["workspace"]["object_margin_m"] = margin_m
+        why = f"format 1 has one margin. Write `version: {FORMAT}`, or set it, to work closer to objects"
+        logger.warning("the policy's workspace.object_margin_m is %g: %s", margin_m, why)
 
 
 def _cap(data: dict[str, Any], twin: Twin, cap: float, why: str) -> bool:

@@ -43,7 +43,7 @@ def leaves(policy: Policy) -> list[Leaf]:
     for place, key, value in walk(root_key(), data):
         if value_at(data, place[:-1]) is None:
             continue
-        if place[:2] == ZONES and len(place) > 3 and (place[3] == "name" or value is None):
+        if place[:2] in ZONES and len(place) > 3 and (place[3] == "name" or value is None):
             continue  # A zone's name is part of the path, and it has only the keys of its own form.
         if key.is_leaf or value is None:
             table = key_at(place[:-1])

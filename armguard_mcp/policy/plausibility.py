@@ -11,10 +11,11 @@ from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import rotation_matrix
 from armguard_mcp.model.urdf import ModelError, Urdf
 from armguard_mcp.policy.end_effector import attachment_names, attachment_shapes, gripper_problems
+from armguard_mcp.policy.margins import zone_margin_m
 from armguard_mcp.policy.problems import PolicyError, Problem
 from armguard_mcp.policy.robot_model import arm_of, with_attachments
 from armguard_mcp.policy.schema import Policy
-from armguard_mcp.policy.zones import Zone
+from armguard_mcp.policy.zones import KeepOut, Zone
 from armguard_mcp.text import quoted, suggestion
 
 _ROUNDING = 1e-9
@@ -63,8 +64,14 @@ def check_against_robot(policy: Policy, urdf: Urdf) -> Arm:
 
 def zone_notes(policy: Policy, arm: Arm) -> list[str]:
     """Name the zones that no link can come near. They are checked all the same, as something held may reach them."""
-    names = ", ".join(zone.name for zone in policy.workspace.keep_out if _is_beyond_reach(policy, arm, zone))
+    names = ", ".join(zone.name for _, zone in _all_zones(policy) if _is_beyond_reach(policy, arm, zone))
     return [f"{names}: beyond reach, as {_reach(arm)}. Check the units if that is a surprise"] if names else []
+
+
+def _all_zones(policy: Policy) -> list[tuple[str, Zone]]:
+    """Each zone with its place in the policy."""
+    tables = {"keep_out": policy.workspace.keep_out, "slow_zones": policy.workspace.slow_zones}
+    return [(f"workspace.{table}.{zone.name}", zone) for table, zones in tables.items() for zone in zones]
 
 
 def _chain_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
@@ -100,9 +107,9 @@ def _link_names(policy: Policy, urdf: Urdf) -> Iterator[Problem]:
     for index, pair in enumerate(policy.robot.ignored_collision_pairs):
         for name in pair:
             yield from _link(f"robot.ignored_collision_pairs.{index}", name, urdf)
-    for zone in policy.workspace.keep_out:
+    for path, zone in _all_zones(policy):
         for index, name in enumerate(zone.exempt_links):
-            yield from _link(f"workspace.keep_out.{zone.name}.exempt_links.{index}", name, urdf)
+            yield from _link(f"{path}.exempt_links.{index}", name, urdf)
 
 
 def _link(path: str, name: str, urdf: Urdf) -> Iterator[Problem]:
@@ -169,23 +176,27 @@ def _workspace(policy: Policy, arm: Arm) -> Iterator[Problem]:
 
 
 def _zones(policy: Policy, arm: Arm) -> Iterator[Problem]:
-    for zone in policy.workspace.keep_out:
+    for path, zone in _all_zones(policy):
         distance_m, thickness_m = _distance_from_base_m(zone), 2 * min(zone.half_size_m)
         is_furniture = distance_m <= (_ROOM_M if thickness_m < _THICK_M else _FAR_M)
         if _is_beyond_reach(policy, arm, zone) and not is_furniture:
             reason = f"is {distance_m:.4g} m from the base and would protect nothing, as {_reach(arm)}"
-            yield Problem(f"workspace.keep_out.{zone.name}", f"{reason}. {_METRES}, or remove the zone")
+            yield Problem(path, f"{reason}. {_METRES}, or remove the zone")
 
 
 def _is_beyond_reach(policy: Policy, arm: Arm, zone: Zone) -> bool:
     # A margin in the wrong unit is reported by itself, and must not hide the zones'.
-    margin_m = policy.workspace.margin_m if policy.workspace.margin_m < arm.reach_m else 0.0
+    margin_m = zone_margin_m(policy, zone) if isinstance(zone, KeepOut) else 0.0
+    margin_m = margin_m if margin_m < arm.reach_m else 0.0
     return not _distance_from_base_m(zone) <= _SURFACE_ALLOWANCE * arm.reach_m + margin_m
 
 
 def _motion(policy: Policy, arm: Arm) -> Iterator[Problem]:
     if (step_m := policy.motion.max_cartesian_step_m) > _WRONG_UNIT_REACHES * arm.reach_m:
         yield Problem("motion.max_cartesian_step_m", f"{step_m:g} would limit nothing, as {_reach(arm)}. {_METRES}")
+    if policy.force.max_impact_n and not arm.urdf.inertials:
+        reason = "cannot be kept, since the URDF gives no masses. Add `<inertial>` to its links, or remove this"
+        yield Problem("force.max_impact_n", reason)
 
 
 def _reach(arm: Arm) -> str:

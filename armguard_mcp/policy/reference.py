@@ -54,7 +54,8 @@ These load as you would expect: a byte order mark, CRLF, comments in any script,
 
 ## Zones
 
-No link may come within `workspace.margin_m` of a zone. A zone has one of four forms.
+No link may come within the [margin](envelope.md#margins) of a `keep_out` zone, while one in `slow_zones` may be
+entered. Either has one of four forms.
 
 ```yaml
 workspace:
@@ -67,6 +68,9 @@ workspace:
       size: [0.2, 0.1, 0.1]
       orientation: [0.0, 0.0, 0.3827, 0.9239]                              # 45° about z
       exempt_links: [fr3_leftfinger, fr3_rightfinger]
+    - {{name: aisle, min: [-1, -1.5, 0], max: [1, -0.6, 2], people: true, margin_m: 0.1}}
+  slow_zones:
+    - {{name: rack, min: [0.4, 0.1, 0], max: [0.7, 0.3, 0.2], max_speed_mps: 0.05, max_force_n: 10}}
 ```
 
 Every form takes `orientation`, which turns it about its centre, and `exempt_links`. A link that turns on the spot is
@@ -95,6 +99,7 @@ _PLACEHOLDERS = {
     "arguments": "<argument>",
     "joint_limits": "<joint>",
     "keep_out": "<zone>",
+    "slow_zones": "<zone>",
     "per_tool": "<tool>",
 }
 _NOUNS = {"bool": "boolean", "int": "integer", "float": "number", "text": "text"}

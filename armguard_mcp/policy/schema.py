@@ -16,6 +16,7 @@ from armguard_mcp.policy.fields import (
     GraphName,
     JointTorque,
     Lifetime,
+    Margin,
     Name,
     Names,
     NotNegative,
@@ -27,7 +28,7 @@ from armguard_mcp.policy.fields import (
 )
 from armguard_mcp.policy.ros2 import Ros2
 from armguard_mcp.policy.skills import Skill
-from armguard_mcp.policy.zones import Zone
+from armguard_mcp.policy.zones import KeepOut, SlowZone
 
 ToolGroup = Literal["introspect", "perception", "motion", "gripper", "control", "safety"]
 ApprovalKind = Literal["execute", "switch_controllers", "reset_estop", "error_recovery", "set_collision_thresholds"]
@@ -35,6 +36,7 @@ Channel = Literal["client", "operator"]
 PerMinute = Annotated[int, Field(ge=1, le=1_000_000_000)]
 PayloadSide = Annotated[float, Field(gt=0, le=2)]
 PayloadOffset = Annotated[float, Field(ge=-1, le=1)]
+Tilt = Annotated[float, Field(gt=0, le=3.1416)]
 JointTravel = Annotated[float, Field(gt=0, lt=4 * math.pi)]
 
 
@@ -109,13 +111,25 @@ class Workspace(Section):
     """Where the arm may be."""
 
     box: Box = Field(description="The box that the TCP stays in.")
-    keep_out: Annotated[tuple[Zone, ...], FROM_LIST] = Field(default=(), description="Zones that no link may enter.")
+    keep_out: Annotated[tuple[KeepOut, ...], FROM_LIST] = Field(default=(), description="Zones that no link may enter.")
+    slow_zones: Annotated[tuple[SlowZone, ...], FROM_LIST] = Field(
+        default=(), description="Zones that may be entered, with a lower speed cap or force limit."
+    )
     floor_z_m: float | None = Field(
         default=0.0,
         description="Height that every moving link stays above, in the base frame [m]. Unset: the base plane, or the "
         "bottom of `box` if that is lower. `null`: no floor.",
     )
-    margin_m: NotNegative = Field(default=0.01, description="Least distance from any link to a zone [m].")
+    margin_m: NotNegative = Field(
+        default=0.01,
+        description="Least distance from any link to a zone that names none, a door or another arm [m]. The arm "
+        "slows before it comes that close.",
+    )
+    object_margin_m: Margin | None = Field(
+        default=None,
+        description="The same for objects, the floor and touchable zones [m]. Unset: 0.01, or `margin_m` if that is "
+        "less. In format 1: `margin_m`.",
+    )
     touchable: Names = Field(
         default=(), description="Solid surfaces that `plan_touch` may reach: `floor`, and zones by name."
     )
@@ -158,11 +172,29 @@ class Motion(Section):
         default=0.1, description="Joint acceleration of a request that names none [fraction of `max_acceleration`]."
     )
     max_tcp_speed_mps: ToolSpeed = Field(
-        default=0.25, description="Cap on the commanded speed of the TCP [m/s]. Plans aim 10 % lower, for overshoot."
+        default=0.25,
+        description="Cap on the measured speed of the fastest point of the arm and its load [m/s]. Plans aim lower, "
+        "for overshoot.",
+    )
+    tracking_error_s: NotNegative = Field(
+        default=0.04, le=2, description="How far the arm strays from its path, for each m/s of speed [m per m/s]."
+    )
+    stopping_time_s: NotNegative = Field(
+        default=0.06, le=2, description="How far a stop carries the arm, for each m/s of speed [m per m/s]."
     )
     max_joint_step_rad: JointTravel = Field(description="Most travel of any one joint in a plan [rad].")
     soft_joint_step_rad: JointTravel | None = Field(
         default=None, description="Joint travel above which a plan counts as a large motion [rad]. Unset: none does."
+    )
+    wrist_joints: Names = Field(
+        default=(),
+        description="Joints to which `soft_joint_step_rad` does not apply while the hand is empty, or holds something "
+        "that stays within 0.1 m of the TCP.",
+    )
+    soft_sweep_m: Annotated[float, Field(gt=0, le=20)] | None = Field(
+        default=None,
+        description="Travel of any point of the arm or its load above which a move counts as a large motion [m]. "
+        "Unset: none does.",
     )
     max_cartesian_step_m: Positive = Field(description="Longest TCP path of a straight-line plan [m].")
     max_duration_s: Lifetime = Field(default=120.0, description="Longest duration of a plan [s].")
@@ -201,6 +233,21 @@ class Force(Section):
     max_joint_torques_nm: Annotated[tuple[JointTorque, ...], FROM_LIST] | None = Field(
         default=None,
         description="External torque at each joint that stops the arm [N·m]. Unset: derived from the contact limits.",
+    )
+    joint_torque_noise_nm: Positive = Field(
+        default=2.5,
+        le=20,
+        description="External joint torque that the robot may report in free motion. Contact on a link behind the "
+        "hand goes unseen below it [N·m].",
+    )
+    give_m_per_n: NotNegative = Field(
+        default=0.0015, le=0.02, description="How far a lasting push moves the arm, at its softest [m/N]."
+    )
+    contact_stiffness_n_per_m: float = Field(
+        default=50_000.0, ge=1000, le=10_000_000, description="Stiffness that the estimate of an impact assumes [N/m]."
+    )
+    max_impact_n: Annotated[float, Field(gt=0, le=2000)] | None = Field(
+        default=None, description="Cap on a plan's estimated peak force in a collision. Plans slow down to meet it [N]."
     )
     max_reflex_force_n: ContactForce | None = Field(
         default=None,
@@ -253,6 +300,11 @@ class Gripper(Section):
         default=(0.0, 0.0, 0.0),
         description="Centre of that box, x y z in the TCP's frame [m]. Unset: between the finger pads.",
     )
+    soft_tilt_rad: Tilt = Field(
+        default=0.35,
+        description="Tilting a held load further than this from how it was picked asks for approval [rad].",
+    )
+    max_tilt_rad: Tilt | None = Field(default=None, description="Tilting it further than this is refused [rad].")
 
 
 class Controllers(Section):
@@ -298,6 +350,12 @@ class Approval(Section):
         default=get_args(ApprovalKind), description="Kinds of action that can ask. `reset_estop` is always added."
     )
     timeout_s: Lifetime = Field(default=120.0, description="Time after which an unanswered prompt expires [s].")
+    near_people_m: Margin = Field(
+        default=0.05, description="A plan that comes this close to the margin of a `people` zone asks [m]."
+    )
+    max_job_s: NotNegative = Field(
+        default=600.0, le=3600, description="Longest job that `request_job` may ask for [s]. 0 removes that tool."
+    )
     channels: Annotated[tuple[Channel, ...], FROM_LIST] = Field(
         default=get_args(Channel),
         description="Who may answer: the MCP `client`'s forms, and the `operator`'s console and commands.",
@@ -308,6 +366,23 @@ class Approval(Section):
     def _add_reset(cls, kinds: tuple[ApprovalKind, ...]) -> tuple[ApprovalKind, ...]:
         always: ApprovalKind = "reset_estop"
         return tuple(dict.fromkeys((*kinds, always)))
+
+
+class Recording(Section):
+    """What is kept of each execution, beside the audit log."""
+
+    enabled: bool = Field(
+        default=True, description="Keep the plan, scene, joints and wrench of each execution, as MCAP."
+    )
+    pictures: bool = Field(
+        default=True, description="Also keep the camera pictures and previews that the agent was given."
+    )
+    max_disk_mb: int = Field(
+        default=1000,
+        ge=1,
+        le=10_000_000,
+        description="Disk space for recordings [MB]. Past it the oldest are dropped. Audit records never are.",
+    )
 
 
 class Policy(Section):
@@ -329,4 +404,5 @@ class Policy(Section):
     skills: dict[Name, Skill] = Field(default_factory=dict, description="ROS actions that become tools, by name.")
     rate_limits: RateLimits = RateLimits()
     approval: Approval = Approval()
+    recording: Recording = Recording()
     ros2: Ros2 = Ros2()

@@ -1,4 +1,4 @@
-"""Keep-out zones: four ways to write one, and one way to read it."""
+"""Zones: four ways to write one, and one way to read it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from armguard_mcp.policy.fields import FROM_LIST, Name, Names, Positive, Section, Vector
+from armguard_mcp.policy.fields import (
+    FROM_LIST,
+    ContactForce,
+    Margin,
+    Name,
+    Names,
+    Positive,
+    Section,
+    ToolSpeed,
+    Vector,
+)
 
 # The geometry keys of each form, which is picked by the keys that a zone has.
 ZONE_FORMS = (("min", "max"), ("center", "size"), ("center", "radius", "height"), ("center", "radius"))
@@ -19,7 +29,7 @@ def _optional(description: str) -> Any:
 
 
 class Zone(Section):
-    """A solid, fixed in the base frame, that no link may come near.
+    """A solid that is fixed in the base frame.
 
     The fields hold what the file says. The properties describe every form alike: a shape about `center_m`, turned
     by `xyzw`.
@@ -37,7 +47,7 @@ class Zone(Section):
     orientation: Annotated[tuple[float, float, float, float], FROM_LIST] | None = _optional(
         "Turn of the zone about its centre, as a unit quaternion x y z w. Unset: not turned."
     )
-    exempt_links: Names = Field(default=(), description="Links that may enter this zone.")
+    exempt_links: Names = Field(default=(), description="Links to which this zone does not apply.")
 
     @property
     def shape(self) -> Literal["box", "cylinder", "sphere"]:
@@ -85,3 +95,24 @@ class Zone(Section):
         length = math.hypot(*self.orientation)
         x, y, z, w = (part / length for part in self.orientation)
         return x, y, z, w
+
+
+class KeepOut(Zone):
+    """A zone that no link may come near."""
+
+    margin_m: Margin | None = _optional(
+        "Least distance from any link to this zone [m]. Unset: `workspace.margin_m`, or `workspace.object_margin_m` "
+        "if it is touchable."
+    )
+    people: bool = Field(
+        default=False,
+        description="People may be here. The margin then covers the arm's give too, the arm slows as it nears, and "
+        "coming close asks for approval.",
+    )
+
+
+class SlowZone(Zone):
+    """A zone that may be entered, under lower limits."""
+
+    max_speed_mps: ToolSpeed | None = _optional("Cap on the speed of any link that is in this zone [m/s].")
+    max_force_n: ContactForce | None = _optional("Force limit of a motion that enters this zone [N].")

@@ -41,7 +41,7 @@ STROKE = {
 OPTIONAL = {f"robot.attachments.*.{key}": {"robot.attachments": {"tool": ON_THE_HAND | SHAPES[key]}} for key in SHAPES}
 OPTIONAL |= {f"{key}.*": STROKE | {key: [0, 100]} for key in ("gripper.joint_positions", "gripper.joint_widths_m")}
 # A larger zone is a stricter one, a region lies within the box, and an argument has its action's own unit.
-UNBOUNDED = ("workspace.keep_out.", "skills.*.region.", "skills.*.arguments.")
+UNBOUNDED = ("workspace.keep_out.", "workspace.slow_zones.", "skills.*.region.", "skills.*.arguments.")
 
 
 def numbers(key, name=""):

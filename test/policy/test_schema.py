@@ -96,4 +96,4 @@ def test_the_reference_page_is_up_to_date():
 def test_the_zones_on_the_reference_page_load():
     zones = yaml.safe_load(re.search(r"```yaml\n(.*?)```", render(), re.DOTALL)[1])["workspace"]["keep_out"]
     policy = load_policy(bundled_policy_path(), overrides={"workspace.keep_out": zones})
-    assert [zone.shape for zone in policy.workspace.keep_out] == ["box", "cylinder", "sphere", "box"]
+    assert [zone.shape for zone in policy.workspace.keep_out] == ["box", "cylinder", "sphere", "box", "box"]
