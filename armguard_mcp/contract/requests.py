@@ -52,6 +52,7 @@ class PlanToPose(Scaled, Waypoint):
 
 class PlanCartesianPath(Scaled):
     waypoints: list[Waypoint] = Field(min_length=1, max_length=MAX_WAYPOINTS)
+    blend_m: float = Field(0.0, ge=0, le=1, description="Round each corner from this far before it; 0 stops at each")
     frame_id: Frame = None
 
 

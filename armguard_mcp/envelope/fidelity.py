@@ -1,11 +1,11 @@
 """Whether a motion is the one that was asked for, whoever planned it. Whether it is safe is for the other rules."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.blends import tool_paths
 from armguard_mcp.model.goals import (
     Goal,
     JointGoal,
@@ -30,6 +30,9 @@ _LEAST_ALLOWED_M, _LEAST_ALLOWED_RAD = 0.001, 0.005
 _AT_MARGIN_RAD = 0.03
 _SAMPLE_STEP_RAD = 0.001
 _MOST_SAMPLES = 20_000
+_SAMPLES_AHEAD = 64
+# A blend is compared as chords, which keep this near to it.
+_CHORDS_WITHIN_M, _CHORDS_WITHIN_RAD = 1e-4, 1e-3
 
 
 class Fidelity:
@@ -54,7 +57,7 @@ class Fidelity:
             return self._pose_miss(target_pose(goal, first), trajectory.positions_rad[-1:], is_free)
         corners = line_corners(goal, first)
         why = self._pose_miss(corners[-1], trajectory.positions_rad[-1:], is_free)
-        why = why or self._departure(corners, trajectory.sample(_dense_times(trajectory))[0], is_free)
+        why = why or self._departure(corners, goal.blend_m, trajectory.sample(_dense_times(trajectory))[0], is_free)
         return why and f"infeasible straight line: {why}"
 
     def unasked_turn_rad(self, goal: Goal, trajectory: Trajectory) -> float:
@@ -82,24 +85,35 @@ class Fidelity:
             return f"{ends}, with the tool turned more than it must be"
         return f"{ends}, {miss_m:.3g} m and {miss_rad:.3g} rad from the goal"
 
-    def _departure(self, corners: list[Array], postures: Array, is_free: bool) -> str | None:
-        allowed, legs = (self.allowed_m, self.allowed_rad), list(pairwise(corners))
+    def _departure(self, corners: list[Array], blend_m: float, postures: Array, is_free: bool) -> str | None:
+        """The TCP must keep to each chord of the asked path until it is at its end, and then to the next."""
+        allowed, paths = (self.allowed_m, self.allowed_rad), tool_paths(corners, blend_m)
+        chords = [chord for path in paths for chord in path.polyline(_CHORDS_WITHIN_M, _CHORDS_WITHIN_RAD)]
         poses, errors = self._errors(postures, corners[0], is_free)
-        for number, (origin, end) in enumerate(legs, start=1):
-            left = pose_errors(poses, end).reshape(-1, 2, 3)
-            if is_free:
-                left[:, 1] = errors[-len(left) :, 1]
-            strayed = np.flatnonzero((_distances_from_leg(left, pose_error(origin, end)) > allowed).any(axis=1))
-            on_leg = strayed[0] if len(strayed) else len(poses)
-            arrived = np.flatnonzero((np.linalg.norm(left[:on_leg], axis=2) <= allowed).all(axis=1))
-            if not len(arrived) or (number == len(legs) and on_leg < len(poses)):
-                where = point_text(poses[min(on_leg, len(poses) - 1), :3, 3])
+        # Any sample at the end of one chord may be where the TCP takes to the next.
+        arrivals, origin = np.zeros(1, dtype=np.intp), corners[0]
+        for count, (number, end) in enumerate(chords, start=1):
+            first, stop, twist = int(arrivals[0]), int(arrivals[-1]) + _SAMPLES_AHEAD, pose_error(origin, end)
+            while True:
+                left = pose_errors(poses[first:stop], end).reshape(-1, 2, 3)
+                if is_free:
+                    left[:, 1] = errors[first:stop, 1]
+                samples = first + np.arange(len(left))
+                strayed = (_distances_from_leg(left, twist) > allowed).any(axis=1)
+                set_out = arrivals[arrivals.searchsorted(samples, side="right") - 1]
+                on_leg = np.maximum.accumulate(np.where(strayed, samples, -1)) < set_out
+                if not on_leg[-1] or stop >= len(poses):
+                    break
+                stop += 3 * len(left)
+            arrivals, origin = samples[on_leg & (np.linalg.norm(left, axis=2) <= allowed).all(axis=1)], end
+            if not len(arrivals) or (count == len(chords) and arrivals[-1] < len(poses) - 1):
+                where = point_text(poses[min(int(samples[on_leg].max(initial=first)) + 1, len(poses) - 1), :3, 3])
+                advice = "" if blend_m else ". If it cuts a corner, allow that with blend_m"
                 return (
                     f"the planner's trajectory leaves the line at {where}, on the way to waypoint {number} of "
-                    f"{len(legs)}, {point_text(end[:3, 3])}; at most {self.allowed_m * 1000:g} mm and "
-                    f"{self.allowed_rad:g} rad are allowed. If it cuts a corner, plan one leg at a time"
+                    f"{len(corners) - 1}, {point_text(corners[number][:3, 3])}; at most {self.allowed_m * 1000:g} mm "
+                    f"and {self.allowed_rad:g} rad are allowed{advice}"
                 )
-            poses = poses[arrived[0] :]
         return None
 
     def _errors(self, postures: Array, target: Array, is_free: bool) -> tuple[Array, Array]:

@@ -25,9 +25,13 @@ class PoseGoal:
 
 @dataclass(frozen=True)
 class LineGoal:
-    """Straight TCP lines from the start through each waypoint. One without `xyzw` keeps the previous orientation."""
+    """Straight TCP lines from the start through each waypoint. One without `xyzw` keeps the previous orientation.
+
+    With `blend_m`, the TCP rounds the waypoints between, as `blends.tool_paths` defines, and does not stop at them.
+    """
 
     waypoints: tuple[PoseGoal, ...]
+    blend_m: float = 0.0
 
 
 Goal = JointGoal | PoseGoal | LineGoal

@@ -156,23 +156,23 @@ class Pipeline:
         is_free = may_turn(self.arm, goal)
         lengths_m = list(accumulate(math.dist(a[:3, 3], b[:3, 3]) for a, b in pairwise(corners)))
         if lengths_m[-1] <= cap_m:
-            return self._best_elbow(attempt, corners, is_free)
+            return self._best_elbow(attempt, corners, goal.blend_m, is_free)
         too_long = f"{lengths_m[-1]:.3g} m long, and the policy allows {cap_m:g} m"
         legs = min(bisect(lengths_m, _FOLLOWED_CAPS * cap_m) + 1, len(lengths_m))
         try:
-            planned = self._followed(attempt, corners[: legs + 1], is_free, homeward=True)
+            planned = self._followed(attempt, corners[: legs + 1], 0.0, is_free, homeward=True)
         except PlanningError as error:
             raise PlanningError(f"{error.why}. The path is also {too_long}") from error
         if legs < len(lengths_m):
             return noted(planned, f"the whole path is {too_long}, so it was judged only up to waypoint {legs}")
         return planned
 
-    def _best_elbow(self, attempt: Attempt, corners: list[Array], is_free: bool) -> Planned:
+    def _best_elbow(self, attempt: Attempt, corners: list[Array], blend_m: float, is_free: bool) -> Planned:
         """The TCP's path is fixed, but the drift toward home is given up if it is what breaks a rule."""
         plans, errors = [], []
         for homeward in (True, False) if self.arm.takes_any_orientation else (False,):
             try:
-                plans.append(self._followed(attempt, corners, is_free, homeward))
+                plans.append(self._followed(attempt, corners, blend_m, is_free, homeward))
             except PlanningError as error:
                 errors.append(error)
             if plans and not plans[-1].verdict.violations:
@@ -181,9 +181,11 @@ class Pipeline:
             raise errors[0]
         return min(plans, key=rank)
 
-    def _followed(self, attempt: Attempt, corners: list[Array], is_free: bool, homeward: bool) -> Planned:
+    def _followed(
+        self, attempt: Attempt, corners: list[Array], blend_m: float, is_free: bool, homeward: bool
+    ) -> Planned:
         step_m = self._policy.motion.cartesian_eef_step_m
-        paths = follow_lines(self._limits, attempt.start, corners, step_m, homeward=homeward, is_free=is_free)
+        paths = follow_lines(self._limits, attempt.start, corners, step_m, blend_m, homeward=homeward, is_free=is_free)
         return attempt.judged(lambda caps: (time_paths(attempt.start, paths, caps), ()))
 
 

@@ -12,6 +12,8 @@ from armguard_mcp.model.trajectory import Trajectory
 _SHORTEST_RAMP_S = 0.05
 # The peak slope of the ramp 3x² - 2x³.
 _RAMP_PEAK = 1.5
+# A slope that takes this share of the acceleration.
+_STEEP = 0.3
 
 
 class Profile(Protocol):
@@ -52,25 +54,23 @@ class Varying:
 
     def __init__(self, progress: Array, top_rates: Array, accelerations: Array) -> None:
         steps = np.diff(progress)
-        gains = (2 * steps * np.minimum(accelerations[:-1], accelerations[1:])).tolist()
-        squared = [0.0, *(top_rates[1:-1] ** 2).tolist(), 0.0]
-        for index, gain in enumerate(gains):
-            squared[index + 1] = min(squared[index + 1], squared[index] + gain)
-        for index, gain in reversed(list(enumerate(gains))):
-            squared[index] = min(squared[index], squared[index + 1] + gain)
-        rates = np.sqrt(squared)
+        gains = 2 * steps * np.minimum(accelerations[:-1], accelerations[1:])
+        rates = _fastest_rates(top_rates, gains)
+        sharp_s = float((2 * steps / (rates[:-1] + rates[1:])).sum())
+        ramp_s = min(float(rates.max() / accelerations.max()), sharp_s / 2)
+        self._window_s = max(ramp_s / 2, _SHORTEST_RAMP_S, sharp_s / 200)
+        rates = _fastest_rates(_widened_dips(progress, rates, gains, self._window_s), gains)
         spans_s = 2 * steps / (rates[:-1] + rates[1:])
         changes = np.diff(rates) / spans_s
         areas = spans_s * (progress[:-1] + spans_s * (rates[:-1] / 2 + spans_s * changes / 6))
         self._starts_s = np.concatenate(([0.0], np.cumsum(spans_s)))
         self._cells = np.array([np.concatenate(([0.0], np.cumsum(areas))), progress, rates, np.append(changes, 0.0)])
 
-        sharp_s = float(self._starts_s[-1])
-        ramp_s = min(float(rates.max() / accelerations.max()), sharp_s / 2)
-        self._window_s = max(ramp_s / 2, _SHORTEST_RAMP_S, sharp_s / 200)
-        duration_s = sharp_s + self._window_s
+        duration_s = float(self._starts_s[-1]) + self._window_s
         edge_s = min(self._window_s, duration_s / 4)
-        self.times_s = np.concatenate(([0.0], np.linspace(edge_s, duration_s - edge_s, 4), [duration_s]))
+        self.times_s = np.concatenate(
+            ([0.0], np.linspace(edge_s, duration_s - edge_s, 4 + len(steps) // 32), [duration_s])
+        )
 
     def at(self, times_s: Array) -> tuple[Array, Array, Array]:
         """See `Profile`."""
@@ -90,3 +90,25 @@ class Varying:
                 rate + t * change,
             ]
         )
+
+
+def _fastest_rates(top_rates: Array, gains: Array) -> Array:
+    """From rest to rest under `top_rates`, where each step may change the squared rate by its gain."""
+    squared, gained = top_rates**2, np.concatenate(([0.0], gains.cumsum()))
+    squared[[0, -1]] = 0.0
+    speeding_up = np.minimum.accumulate(squared - gained) + gained
+    braking = np.minimum.accumulate((squared + gained)[::-1])[::-1] - gained
+    rates: Array = np.sqrt(np.clip(np.minimum(speeding_up, braking), 1e-12 * squared, squared))
+    return rates
+
+
+def _widened_dips(progress: Array, rates: Array, gains: Array, window_s: float) -> Array:
+    """Hold the rate at the foot of each steep slope for half a window more, or the average would cut across it."""
+    climbs = np.diff(rates**2) / gains
+    is_foot = np.append(climbs > _STEEP, False) & np.append(False, climbs <= _STEEP)
+    is_foot |= np.append(False, climbs < -_STEEP) & np.append(climbs >= -_STEEP, False)
+    gained, feet = np.concatenate(([0.0], gains.cumsum())), np.flatnonzero(is_foot)
+    before, after = np.interp(progress[feet] + np.outer((-0.5, 0.5), rates[feet] * window_s), progress, gained)
+    beyond = np.maximum(np.maximum(before - gained[:, None], gained[:, None] - after), 0.0)
+    widened: Array = np.minimum(rates, np.sqrt((rates[feet] ** 2 + beyond).min(axis=1, initial=np.inf)))
+    return widened

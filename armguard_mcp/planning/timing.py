@@ -24,6 +24,7 @@ _CRUISE_WASTE = 1.15
 _PATH_TOLERANCE_M = 3e-4
 _REFINEMENTS = 7
 _ENDS = np.array([0.0, 1.0])
+_EITHER_SIDE = np.array([[-2e-9], [2e-9]])
 
 
 def time_corners(corners: Sequence[Array], caps: Caps) -> Trajectory:
@@ -75,8 +76,9 @@ def _is_efficient(cruise: Cruise, loads: Array) -> bool:
 
 def _path_limits(path: Trajectory, grid: Array, caps: Caps) -> tuple[Array, Array]:
     """The greatest rate of progress, and the greatest change of that rate, at each grid point."""
-    q, tangents, bends = path.sample(grid)
-    slopes, bends = np.abs(tangents) / caps.acceleration_radps2, np.abs(bends) / caps.acceleration_radps2
+    q, tangents, _ = path.sample(grid)
+    bends = np.abs(path.sample(grid + _EITHER_SIDE)[2]).max(axis=0)  # they jump where a blend begins and ends
+    slopes, bends = np.abs(tangents) / caps.acceleration_radps2, bends / caps.acceleration_radps2
     # Bending may take half of a joint's acceleration. Nor can the rate pass what a whole path of speeding up gives.
     loads = np.maximum(caps.speed_load(q, tangents), np.sqrt(2 * bends.max(axis=1)))
     top_rates = 1 / np.maximum(loads, math.sqrt(slopes.max(axis=1).min()))

@@ -12,6 +12,7 @@ from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import PlanRequest
 from armguard_mcp.policy import bundled_policy_path, load_policy
 
+SHORT_MOVES = {"motion.max_joint_step_rad": 1.6, "motion.max_cartesian_step_m": 0.3}
 # The UR5e's joint origins (xyz, rpy), each with a box (size, centre) for the link that it carries.
 SIX_JOINTS = [
     ("0 0 0.1625", "0 0 0", "0.1 0.1 0.1", "0 0 0"),
@@ -75,7 +76,7 @@ class Bench:
 
 @pytest.fixture(scope="session")
 def bench_with():
-    return lambda overrides: Bench(load_policy(bundled_policy_path(), overrides=overrides))
+    return lambda overrides: Bench(load_policy(bundled_policy_path(), overrides=SHORT_MOVES | overrides))
 
 
 @pytest.fixture(scope="session")

@@ -83,6 +83,14 @@ async def test_out_and_back_ends_as_it_began(bench):
     assert bench.sim("state")["positions_rad"] == pytest.approx(HOME, abs=0.002)
 
 
+async def test_a_corner_is_rounded_without_a_stop(bench):
+    corners = [{"position": point(*bench.home[:3, 3] + offset)} for offset in ((0, 0.08, 0), (0, 0.08, 0.08))]
+    await plan_and_execute(bench, "plan_cartesian_path", waypoints=corners, blend_m=0.03)
+    (goal,) = bench.received()
+    assert np.array(goal["trajectory"]["velocities"])[1:-1].any(axis=1).all()
+    assert np.linalg.norm(sent_poses(bench)[:, :3, 3] - bench.home[:3, 3] - (0, 0.08, 0), axis=1).min() > 0.01
+
+
 async def test_an_orientation_that_is_asked_for_is_kept_or_refused_and_the_hint_works(bench):
     asked = {"position": point(*bench.home[:3, 3] + (0, 0.1, 0)), "orientation": quaternion(bench.home)}
     assert "Give positions alone" in await bench.error("plan_cartesian_path", waypoints=[asked])

@@ -47,8 +47,9 @@ class OutsidePlanning:
     async def plan(self, request: PlanRequest) -> Planned:
         """Where the planner finds nothing good at once, the built-in plan shows why, and gives a near goal posture."""
         arm, is_line = self.context.arm, isinstance(request.goal, LineGoal)
+        is_blended = isinstance(request.goal, LineGoal) and request.goal.blend_m > 0  # MoveIt's service has no blends
         can_ask = isinstance(request.goal, JointGoal) or not (
-            may_turn(arm, request.goal) or arm.ee_frame in arm.urdf.attached
+            is_blended or may_turn(arm, request.goal) or arm.ee_frame in arm.urdf.attached
         )
         first = await self._try(request, request) if can_ask else None
         if isinstance(first, Planned) and (is_line or not first.verdict.violations):
@@ -158,7 +159,7 @@ class OutsidePlanning:
         assert isinstance(failure, PlanningError)
         raise PlanningError(
             f"{failure.why}. It was asked {len(outcomes)} times, and neither the start nor the goal touches anything "
-            f"in its scene. {cause}. Try moving in two steps, by way of a clear pose"
+            f"in its scene. {cause}. Plan again, or choose another goal"
         )
 
     async def _try(self, asked: PlanRequest, request: PlanRequest) -> Planned | PlanningError:

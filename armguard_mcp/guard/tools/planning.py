@@ -36,7 +36,9 @@ async def plan_to_pose(context: Context, call: Call, request: requests.PlanToPos
 async def plan_cartesian_path(context: Context, call: Call, request: requests.PlanCartesianPath) -> PlanSummary:
     poses = await _in_base_frame(context, request.waypoints, request.frame_id)
     text = f"{len(poses)} straight line(s) to {numbers(poses[-1].position_m)} m"
-    return await plan_goal(context, call, request, "cartesian", LineGoal(poses), text)
+    if request.blend_m and len(poses) > 1:
+        text += f", rounding each corner within {request.blend_m:g} m"
+    return await plan_goal(context, call, request, "cartesian", LineGoal(poses, request.blend_m), text)
 
 
 async def _in_base_frame(
