@@ -23,7 +23,7 @@ from support.policies import UNLIMITED, write_policy
 from support.stack import ROS, Stack, armguard_mcp_command
 
 PEER = "armguard-mcp==0.1.1"
-PEER_VENV = Path(__file__).parents[1] / ".cache" / "peer-0.1"
+PEER_VENV = Path(__file__).parents[2] / ".cache" / "peer-0.1"
 TARGET_RATIOS = {"embedded": 8.0, "ros": 3.0}
 HOME_M = (0.307, 0.0, 0.487)
 WARM_UP = 20
