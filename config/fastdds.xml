@@ -3,6 +3,15 @@
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <participant profile_name="armguard" is_default_profile="true">
     <rtps>
+      <builtin>
+        <!-- fastdds_localhost.xml says why. -->
+        <discovery_config>
+          <leaseAnnouncement>
+            <sec>0</sec>
+            <nanosec>200000000</nanosec>
+          </leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <defaultUnicastLocatorList>
         <locator>
           <udpv4/>

@@ -20,6 +20,14 @@
       </userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
       <builtin>
+        <!-- A newcomer's socket overflows with what the whole cell tells it, so it can miss a node until that node next
+             announces itself. By default that takes up to 3 s, which is longer than `ros2` commands and rqt wait. -->
+        <discovery_config>
+          <leaseAnnouncement>
+            <sec>0</sec>
+            <nanosec>200000000</nanosec>
+          </leaseAnnouncement>
+        </discovery_config>
         <!-- With a unicast locator of its own, a participant uses no multicast. -->
         <metatrafficUnicastLocatorList>
           <locator>

@@ -86,6 +86,17 @@ def test_a_static_peer_is_looked_for(own_network):
     start_node(listen, own_network, "assert peer.recv(4) == b'RTPS'", ROS_STATIC_PEERS="localhost;127.0.0.2")
 
 
+@pytest.mark.parametrize("discovery_range", ["LOCALHOST", "SUBNET"])
+def test_a_newcomer_that_missed_a_node_soon_hears_of_it_again(own_network, discovery_range):
+    """At Fast DDS's own pace, with five at the start and then one in 3 s, these announcements would take 30 s."""
+    listen = (
+        "import signal, socket; peer = socket.socket(type=socket.SOCK_DGRAM); "
+        f"peer.bind(('127.0.0.2', {multicast_port() + 16})); avoid_shared_memory()"
+    )
+    hear = "signal.alarm(15); assert all(peer.recv(4) == b'RTPS' for _ in range(15))"
+    start_node(listen, own_network, hear, ROS_STATIC_PEERS="127.0.0.2", **{RANGE: discovery_range})
+
+
 def test_a_profile_that_does_not_load_never_opens_localhost_to_the_subnet(own_network):
     with pytest.raises(AssertionError, match="failed to create participant"):
         start_node(f"avoid_shared_memory(); os.environ[{PROFILE!r}] = '/absent'", own_network)
