@@ -8,8 +8,8 @@ import atexit
 import os
 import re
 import tempfile
+from html import escape
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 from rclpy.utilities import get_rmw_implementation_identifier
 

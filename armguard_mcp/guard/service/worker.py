@@ -4,19 +4,18 @@ import asyncio
 import contextlib
 import os
 import pickle
-import struct
 import sys
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
+from armguard_mcp.guard.service.worker_main import LENGTH
 from armguard_mcp.paths import import_path
 
 P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
 
-LENGTH = struct.Struct("<Q")
 DEADLINE_S = 10.0
 START_DEADLINE_S = 60.0
 MAX_WAITING = 8

@@ -3,13 +3,14 @@
 import logging
 import os
 import pickle
+import struct
 import sys
 from typing import Any, BinaryIO
 
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.service.worker import LENGTH
 from armguard_mcp.scheduling import use_ordinary_priority
 
+LENGTH = struct.Struct("<Q")  # kept here, so that a worker imports no asyncio
 NICENESS = 5
 
 
