@@ -6,6 +6,7 @@ The hash covers the line's bytes, not its meaning, so checking one needs no JSON
 from __future__ import annotations
 
 import json
+import re
 from hashlib import sha256
 from typing import Any
 
@@ -24,6 +25,8 @@ OMITTED = "audit_records_omitted"
 COMMIT_FAILED = "audit_commit_failed"
 
 _TRAILER = len(b',"hash":""}\n') + 64
+_OPENING = re.compile(rb'\{"seq":\d+,"ts":"([-\dT:.]{23}Z)","event":"(\w+)"')
+_decode = json.JSONDecoder(parse_constant=str).decode
 
 
 def trailer(digest: bytes) -> bytes:
@@ -48,10 +51,16 @@ def links(line: bytes) -> tuple[bytes, bytes] | None:
 def parse(line: bytes) -> dict[str, Any] | None:
     """Return the record on a line, chained or not, or None if there is none."""
     try:
-        record = json.loads(line.decode(), parse_constant=str)
+        record = _decode(line.decode())
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) and type(record.get("seq")) is int else None
+
+
+def time_and_event(line: bytes) -> tuple[bytes, bytes]:
+    """Return a record's `ts` and `event` without parsing the rest, or two blanks if the line does not open as one."""
+    found = _OPENING.match(line)
+    return (found[1], found[2]) if found else (b"", b"")
 
 
 def seq_of(line: bytes) -> int | None:

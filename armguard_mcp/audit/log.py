@@ -153,6 +153,16 @@ class AuditLog:
             with self._changed:
                 self._commits.pop(seq, None)
 
+    def record_durably(self, event: str, /, **fields: object) -> None:
+        """Write a record, and block until it is synced. This is for a thread that may wait for the disk.
+
+        Raises:
+            AuditError: The disk refused. The record may still be written later.
+        """
+        synced: Future[None] = Future()
+        self._add(event, _content(event, fields), synced)
+        synced.result()
+
     def tail(self, n: int) -> list[dict[str, Any]]:
         """Return this process's last `n` records, oldest first: at most 200, and as many as fit into 128 KiB."""
         with self._changed:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from armguard_mcp.audit.head import head_path
 
 # Longer than any record that `bounding` lets through. A longer line is read in pieces, none of which is a record.
 MAX_LINE_BYTES = 4 << 20
+_BLOCK_BYTES = 256 << 10
 
 
 def rotated_path(path: Path, number: int) -> Path:
@@ -43,6 +45,38 @@ def read_lines(path: Path) -> Iterator[tuple[Path, int, bytes]]:
     Raises:
         AuditError: There is no such log, or it cannot be read.
     """
+    with _files_of(path) as files:
+        for name, open_file in files:
+            with open_file() as file:
+                for number, line in enumerate(lines_of(file), 1):
+                    yield name, number, line
+
+
+def read_backwards(path: Path) -> Iterator[bytes]:
+    """Yield a log's lines, newest first and without their line ends. It raises as `read_lines` does."""
+    with _files_of(path) as files:
+        for _, open_file in reversed(files):
+            with open_file() as file:
+                end, start_of_line = file.seek(0, os.SEEK_END), b""
+                while end:
+                    start = file.seek(max(0, end - _BLOCK_BYTES))
+                    start_of_line, *lines = (file.read(end - start) + start_of_line[:MAX_LINE_BYTES]).split(b"\n")
+                    yield from reversed(lines)
+                    end = start
+                yield start_of_line
+
+
+def newest_records(path: Path, *events: str) -> Iterator[dict[str, Any]]:
+    """Yield the records of some events, newest first. It raises as `read_lines` does."""
+    wanted = {event.encode() for event in events}
+    for line in read_backwards(path):
+        if chain.time_and_event(line)[1] in wanted and (record := chain.parse(line)) is not None:
+            yield record
+
+
+@contextmanager
+def _files_of(path: Path) -> Iterator[list[tuple[Path, Callable[[], BinaryIO]]]]:
+    """List a log's files, oldest first, each with a function that opens it."""
     path = Path(os.path.realpath(path))
     try:
         with ExitStack() as stack:
@@ -53,15 +87,18 @@ def read_lines(path: Path) -> Iterator[tuple[Path, int, bytes]]:
                 if not head_path(path).exists() and not rotated_numbers(path):
                     raise
                 current = None
+            files: list[tuple[Path, Callable[[], BinaryIO]]] = []
             for older in (rotated_path(path, number) for number in rotated_numbers(path)):
                 if current is not None and os.path.samestat(older.stat(), os.fstat(current.fileno())):
                     break
-                with older.open("rb") as file:
-                    yield from ((older, number, line) for number, line in enumerate(lines_of(file), 1))
-            if current is not None:
-                yield from ((path, number, line) for number, line in enumerate(lines_of(current), 1))
+                files.append((older, partial(_open, older)))
+            yield files if current is None else [*files, (path, lambda: current)]
     except OSError as error:
         raise AuditError(f"cannot read the audit log {path}: {error.strerror or error}") from error
+
+
+def _open(path: Path) -> BinaryIO:
+    return path.open("rb", _BLOCK_BYTES)
 
 
 def read_records(path: Path) -> Iterator[dict[str, Any]]:

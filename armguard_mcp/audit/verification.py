@@ -1,15 +1,16 @@
-"""Check a log's hash chain from its first record to its head."""
+"""Check a log's hash chain from its first record to its head, and the files whose hashes it holds."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from armguard_mcp.audit import chain
 from armguard_mcp.audit.errors import AuditError
 from armguard_mcp.audit.head import Head, head_path, read_head
 from armguard_mcp.audit.reading import read_lines
+from armguard_mcp.audit.recordings.inventory import EVENTS, FilesReport, Inventory
 
 _Line = tuple[Path, int, bytes]
 
@@ -42,7 +43,8 @@ class Report:
         lost_records: Records that the log says it dropped while the disk refused them.
         last_seq: The `seq` of the last sound record, or 0.
         last_hash: Its hash, which vouches for every chained record before it.
-        first_bad: The first fault, if there is one.
+        first_bad: The first fault in the log, if there is one.
+        files: What was found of the recordings and setups that the sound records name.
     """
 
     records: int = 0
@@ -52,15 +54,16 @@ class Report:
     last_seq: int = 0
     last_hash: str | None = None
     first_bad: BadRecord | None = None
+    files: FilesReport = field(default_factory=FilesReport)
 
     @property
     def ok(self) -> bool:
         """Whether no sign of tampering was found."""
-        return self.first_bad is None
+        return self.first_bad is None and not self.files.faults
 
 
-def verify(path: Path) -> Report:
-    """Check a log with its rotated files and its head, in flat memory. A guard may be writing to it.
+def verify(path: Path, *, log_only: bool = False) -> Report:
+    """Check a log with its rotated files, its head and, unless `log_only`, its recordings. A guard may be writing.
 
     Raises:
         AuditError: There is no such log, or it cannot be read.
@@ -70,20 +73,25 @@ def verify(path: Path) -> Report:
         head = read_head(path)  # Read first, so that a log that grows meanwhile still holds the head's record.
     except OSError as error:
         raise AuditError(f"cannot read {head_path(path)}: {error.strerror or error}") from error
-    walk = _Walk(path, head)
+    inventory = Inventory(path)
+    walk = _Walk(path, head, inventory)
     for line in read_lines(path):
         if not walk.step(line):
             break
     else:
         walk.finish()
-    return walk.summary()
+    report = walk.summary()
+    if not log_only and report.first_bad is None:  # past a break in the chain, drops are unknown
+        report.files = inventory.check(report.last_seq)
+    return report
 
 
 class _Walk:
     """Follows the chain line by line. Lines off the chain pass only if the next record on it vouches for them."""
 
-    def __init__(self, path: Path, head: Head | None) -> None:
+    def __init__(self, path: Path, head: Head | None, inventory: Inventory) -> None:
         self._report = Report()
+        self._inventory = inventory
         self._path = path
         self._head = head
         self._head_seen = head is not None and head.digest == chain.GENESIS
@@ -99,9 +107,11 @@ class _Walk:
         links = chain.links(text)
         if links is None or links[0] != self._digest:
             return self._off_chain(line, sealed=links is not None)
-        is_about_log = text.find(b',"event":"audit_', 0, 80) >= 0
-        if (self._gap is not None or is_about_log) and not self._accounts_for_gap(line):
+        event = chain.time_and_event(text)[1]
+        if (self._gap is not None or event.startswith(b"audit_")) and not self._accounts_for_gap(line):
             return False
+        if event in EVENTS and (record := chain.parse(text)):
+            self._inventory.take(record)
         self._digest = links[1]
         self._last_sound = line
         self._report.records += 1

@@ -5,13 +5,16 @@ import io
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from armguard_mcp import __version__
 from armguard_mcp.console import commands
-from armguard_mcp.console.desk import only_desk
+from armguard_mcp.console.desk import Desk, only_desk, only_desk_ever
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.paths import AUDIT_FILE
 from armguard_mcp.text import one_line
+
+if TYPE_CHECKING:
+    from armguard_mcp.audit.selection import Period
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -57,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     console.add_argument("--port", type=_port, default=0, help="on 127.0.0.1; default: any free one")
     console.add_argument("--no-browser", action="store_true", help="only serve, and keep the link out of the output")
     console.add_argument("--link", action="store_true", help="print the link of the console that is running, and end")
+    console.add_argument("--audit-log", type=_path, metavar="FILE", help="to play motions from, if it is elsewhere")
     console.set_defaults(run=_console)
 
     watch = subparsers.add_parser("watch", parents=[located], help="answer requests and stop the arm from a terminal")
@@ -74,20 +78,38 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--force", action="store_true", help="replace the files if they exist")
     init.set_defaults(run=_init)
 
-    check = subparsers.add_parser("check", help="check a policy file, and say what it allows")
+    timed = argparse.ArgumentParser(add_help=False)
+    timed.add_argument("--since", metavar="TIME", help="in UTC, as in 2027-01-31T14:30; or 2h, 7d, today, yesterday")
+    timed.add_argument("--until", metavar="TIME", help="the same; all of the day or minute that it names is included")
+
+    check = subparsers.add_parser("check", parents=[timed], help="check a policy file, and say what it allows")
     check.add_argument("policy", type=_path)
     check.add_argument("--urdf", type=_path, metavar="FILE", help="if the policy names none; default: the bundled FR3")
     check.add_argument("--png", type=_path, metavar="FILE", help="draw the cell into this file")
+    check.add_argument(
+        "--against", type=_path, metavar="STATE_DIR", help="also judge the motions recorded there, or beside this log"
+    )
     check.set_defaults(run=_check)
 
-    audit = subparsers.add_parser("audit", help="read or verify an audit log").add_subparsers(required=True)
+    audit = subparsers.add_parser("audit", help="read, verify or export the audit log and its recordings")
+    views = audit.add_subparsers(required=True)
     logged = argparse.ArgumentParser(add_help=False, parents=[located])
-    logged.add_argument("file", nargs="?", type=_path, help="default: the guard's log")
-    show = audit.add_parser("show", parents=[logged], help="print the records")
+    logged.add_argument("file", nargs="?", type=_path, help="a log, or its state folder; default: the guard's")
+    show = views.add_parser("show", parents=[logged, timed], help="print the records")
+    show.add_argument("--tool", action="append", default=[], metavar="NAME", help="only this tool's; may be repeated")
+    show.add_argument("--client", metavar="TEXT", help="only those of a client whose name holds this text")
     show.add_argument("-n", "--last", type=int, metavar="N", help="only the last N")
     show.add_argument("--json", action="store_true", help="print JSON lines")
     show.set_defaults(run=_audit_show)
-    audit.add_parser("verify", parents=[logged], help="check the hash chain").set_defaults(run=_audit_verify)
+    summary = views.add_parser("summary", parents=[logged, timed], help="tell what happened, in a screen")
+    summary.set_defaults(run=_audit_summary)
+    verify = views.add_parser("verify", parents=[logged], help="check the hash chain, and the recordings against it")
+    verify.add_argument("--log-only", action="store_true", help="for a copy of the log without its recordings")
+    verify.set_defaults(run=_audit_verify)
+    export = views.add_parser("export", parents=[logged, timed], help="write one file for Foxglove or ros2 bag")
+    export.add_argument("--mcap", required=True, type=_path, metavar="FILE", help="the file to write")
+    export.add_argument("--force", action="store_true", help="replace it if it exists")
+    export.set_defaults(run=_audit_export)
 
     doctor = subparsers.add_parser("doctor", help="check a live ROS cell against a policy, moving nothing")
     doctor.add_argument("policy", type=_path)
@@ -120,8 +142,10 @@ def _estop(options: argparse.Namespace) -> int:
 def _console(options: argparse.Namespace) -> int:
     from armguard_mcp.console.serving import print_link, run_console
 
-    desk = only_desk(options.state_dir)
-    return print_link(desk) if options.link else run_console(desk, options.port, browser=not options.no_browser)
+    desk = only_desk_ever(options.state_dir)
+    if options.link:
+        return print_link(desk)
+    return run_console(desk, options.port, options.audit_log, browser=not options.no_browser)
 
 
 def _watch(options: argparse.Namespace) -> int:
@@ -139,27 +163,56 @@ def _init(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace) -> int:
     from armguard_mcp.console.check import check
 
-    return check(options.policy, options.urdf, options.png)
+    if options.against is None:
+        if options.since or options.until:
+            raise ArmguardError("--since and --until choose among recorded motions, so they need --against")
+        return check(options.policy, options.urdf, options.png)
+    from armguard_mcp.console.against import Rehearsal
+
+    rehearsal = Rehearsal(options.policy, options.urdf, _log_at(options.against), _period(options))
+    return check(options.policy, rehearsal.urdf_file, options.png) or rehearsal.report()
+
+
+def _log_at(path: Path) -> Path:
+    return Desk(path).audit_log() if path.is_dir() else path
 
 
 def _audit_file(options: argparse.Namespace) -> Path:
-    """A running guard knows where it logs. A stopped one logged in its folder, unless it was given --audit-log."""
-    if options.file:
-        return Path(options.file)
-    desk = only_desk(options.state_dir)
-    return Path(desk.ask("status")["audit_log"]) if desk.is_served() else desk.state_dir / AUDIT_FILE
+    return _log_at(options.file) if options.file else only_desk_ever(options.state_dir).audit_log()
+
+
+def _period(options: argparse.Namespace) -> "Period":
+    from armguard_mcp.audit.selection import Period, parse_time
+
+    since, until = options.since, options.until
+    return Period(
+        None if since is None else parse_time(since, is_end=False),
+        None if until is None else parse_time(until, is_end=True),
+    )
 
 
 def _audit_show(options: argparse.Namespace) -> int:
     from armguard_mcp.audit.commands import show
 
-    return show(_audit_file(options), options.last, options.json)
+    return show(_audit_file(options), options.last, options.json, _period(options), options.tool, options.client)
+
+
+def _audit_summary(options: argparse.Namespace) -> int:
+    from armguard_mcp.audit.commands import summary_command
+
+    return summary_command(_audit_file(options), _period(options))
 
 
 def _audit_verify(options: argparse.Namespace) -> int:
     from armguard_mcp.audit.commands import verify_command
 
-    return verify_command(_audit_file(options))
+    return verify_command(_audit_file(options), log_only=options.log_only)
+
+
+def _audit_export(options: argparse.Namespace) -> int:
+    from armguard_mcp.console.export import export
+
+    return export(_audit_file(options), options.mcap, _period(options), force=options.force)
 
 
 def _doctor(options: argparse.Namespace) -> int:

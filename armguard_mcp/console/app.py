@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from armguard_mcp.console.desk import Desk
 from armguard_mcp.console.feed import Feed
 from armguard_mcp.console.gate import Gate
+from armguard_mcp.console.history import History
 from armguard_mcp.console.scenery import Scenery, forms
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.text import one_line
@@ -28,8 +29,8 @@ MAX_BODY_BYTES = 16_384
 Message = dict[str, Any]
 
 
-def build_app(desk: Desk, feed: Feed, token: str) -> ASGIApp:
-    api = _Api(desk, feed)
+def build_app(desk: Desk, feed: Feed, history: History, token: str) -> ASGIApp:
+    api = _Api(desk, feed, history)
     calls = (
         api.live,
         api.leave,
@@ -41,6 +42,9 @@ def build_app(desk: Desk, feed: Feed, token: str) -> ASGIApp:
         api.estop,
         api.reset_prompt,
         api.reset,
+        api.recordings,
+        api.recording,
+        api.setup,
     )
     routes = [Route(f"/api/{call.__name__}", _endpoint(call), methods=["POST"]) for call in calls]
     # colcon's --symlink-install makes each file a link.
@@ -69,11 +73,13 @@ def _endpoint(call: Callable[[Message], Awaitable[Message]]) -> Callable[[Reques
 
 
 class _Api:
-    def __init__(self, desk: Desk, feed: Feed) -> None:
+    def __init__(self, desk: Desk, feed: Feed, history: History) -> None:
         self._desk = desk
+        self._history = history
         self._feed = feed
         self._scenery: Scenery | None = None
         self._loading = asyncio.Lock()
+        self._reading = asyncio.Lock()  # one reading of the past at a time leaves the threads that a stop needs
 
     async def live(self, body: Message) -> Message:
         """The page polls, rather than hold a stream: streams would use up the connections that a stop needs."""
@@ -114,6 +120,19 @@ class _Api:
     async def reset(self, body: Message) -> Message:
         return await self._ask("reset", body, "estop_event", "operator")
 
+    async def recordings(self, body: Message) -> Message:
+        return await self._read(self._history.page, str(body.get("until") or ""), str(body.get("after") or ""))
+
+    async def recording(self, body: Message) -> Message:
+        return await self._read(self._history.playback, str(body.get("file")))
+
+    async def setup(self, body: Message) -> Message:
+        return await self._read(self._history.cell, str(body.get("setup_hash")))
+
+    async def _read(self, read: Callable[..., Message], *arguments: str) -> Message:
+        async with self._reading:
+            return await run_in_threadpool(read, *arguments)
+
     async def _ask(self, op: str, body: Message, *names: str) -> Message:
         return await run_in_threadpool(self._desk.ask, op, **{name: body.get(name) for name in names})
 
@@ -121,5 +140,5 @@ class _Api:
         async with self._loading:
             cell = await self._ask("cell", {})
             if self._scenery is None or self._scenery.cell_id != cell["cell_id"]:
-                self._scenery = await run_in_threadpool(Scenery, cell)
+                self._scenery = await run_in_threadpool(Scenery.of_guard, cell)
             return self._scenery

@@ -103,6 +103,7 @@ def describe_status(desk: Desk, reply: dict[str, Any]) -> str:
         ("watched", ", ".join(safety["watched"])),
         *(("not watched", text) for text in safety["not_watched"]),
         *(("problem", text) for text in safety["problems"]),
+        ("not recorded", reply["recording_problem"]),
     ]
     title = f"{one_line(reply['robot'])} ({'simulated' if safety['simulated'] else 'REAL ROBOT'}) in {desk.state_dir}"
     return "\n".join([title, *(f"  {name + ':':<18}{one_line(text, 1000)}" for name, text in rows if text)])

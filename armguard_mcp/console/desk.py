@@ -9,7 +9,7 @@ from typing import Any
 
 from armguard_mcp import sockets
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.paths import LATCH_FILE, OPERATOR_SOCKET, launched_cells, state_root
+from armguard_mcp.paths import AUDIT_FILE, LATCH_FILE, OPERATOR_SOCKET, launched_cells, state_root
 from armguard_mcp.pending_stops import leave_stop
 
 TIMEOUT_S = 5.0
@@ -44,6 +44,10 @@ class Desk:
         except ArmguardError as error:
             raise ArmguardError(f"{error}. {leave_stop(self.state_dir, reason, operator)}") from None
 
+    def audit_log(self) -> Path:
+        """A running guard knows where it logs. A stopped one logged in its folder, unless it was given --audit-log."""
+        return Path(self.ask("status")["audit_log"]) if self.is_served() else self.state_dir / AUDIT_FILE
+
     def attach(self) -> socket.socket | None:
         """Return a stream of live frames, or None if no guard runs. It counts as an operator until it is closed."""
         if connection := sockets.connect(self.state_dir / OPERATOR_SOCKET):
@@ -76,6 +80,15 @@ def _may_be_served(desk: Desk) -> bool:
         return desk.is_served()
     except ArmguardError:
         return True
+
+
+def only_desk_ever(state_dir: Path | None) -> Desk:
+    """Return the one guard that runs or, with none running, the one folder in which a guard once ran."""
+    idle = [] if state_dir or any(map(_may_be_served, _known_desks())) else idle_desks()
+    if len(idle) > 1:
+        folders = ", ".join(str(desk.state_dir) for desk in idle)
+        raise ArmguardError(f"no guard is running, and several have. Choose with --state-dir: {folders}")
+    return idle[0] if idle else only_desk(state_dir)
 
 
 def only_desk(state_dir: Path | None) -> Desk:

@@ -24,8 +24,9 @@ class Gate:
         digest = base64.b64encode(hashlib.sha256(inline_script.encode()).digest()).decode()
         self._headers = {
             "Content-Security-Policy": (
-                f"default-src 'none'; script-src 'self' 'sha256-{digest}'; style-src 'self'; img-src 'self'; "
-                "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+                f"default-src 'none'; script-src 'self' 'sha256-{digest}'; style-src 'self'; "
+                "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+                "frame-ancestors 'none'; "
                 "require-trusted-types-for 'script'; trusted-types painter"
             ),
             "X-Frame-Options": "DENY",

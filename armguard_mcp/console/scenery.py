@@ -5,16 +5,17 @@ A pose is the first three rows of its matrix, as 12 numbers. Triangles and lines
 
 import base64
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from armguard_mcp.audit.recordings.setups import load_setup
 from armguard_mcp.envelope.cell import FLOOR
 from armguard_mcp.model.objects import NO_TURN, SceneObject, Shape
 from armguard_mcp.model.payload import object_label
 from armguard_mcp.model.rotations import Array, Vector, pose_matrix
 from armguard_mcp.model.surfaces import surface_of
-from armguard_mcp.model.urdf import parse_urdf
+from armguard_mcp.model.urdf import Urdf, load_urdf, parse_urdf
 from armguard_mcp.picture import Figure, Solid
 from armguard_mcp.picture.solids import moved, solid_of
 from armguard_mcp.policy import Policy
@@ -28,22 +29,32 @@ _CUBE = Solid("cube", np.eye(4), (0.5, 0.5, 0.5)).triangles()
 
 
 class Scenery:
-    """One configured cell, from the guard's reply to `cell`."""
+    """One configured cell."""
 
-    def __init__(self, cell: Message) -> None:
-        self.cell_id: str = cell["cell_id"]
-        self._policy = policy = Policy.model_validate(cell["policy"])
-        urdf = parse_urdf(cell["urdf"], Path(cell["urdf_folder"]) if cell["urdf_folder"] else None)
-        self._arm = arm_of(policy, urdf)
-        self._figure = Figure(self._arm)
+    def __init__(self, cell_id: str, policy: Policy, urdf: Urdf) -> None:
+        self.cell_id, self.policy, self.arm = cell_id, policy, arm_of(policy, urdf)
+        self._figure = Figure(self.arm)
         self._zones = [Solid.of_zone(zone) for zone in policy.workspace.keep_out]
+
+    @classmethod
+    def of_guard(cls, cell: Message) -> Self:
+        """From a running guard's reply to `cell`."""
+        urdf = parse_urdf(cell["urdf"], Path(cell["urdf_folder"]) if cell["urdf_folder"] else None)
+        return cls(cell["cell_id"], Policy.model_validate(cell["policy"]), urdf)
+
+    @classmethod
+    def of_setup(cls, folder: Path, setup_hash: str) -> Self:
+        """From what is kept with the recordings in this folder."""
+        policy = load_setup(folder, setup_hash)
+        assert policy.robot.urdf
+        return cls(setup_hash, policy, load_urdf(policy.robot.urdf))
 
     def cell(self) -> Message:
         """What never changes: the triangles of each part, the workspace box and the zones."""
         return {
             "cell_id": self.cell_id,
-            "reach_m": self._arm.reach_m,
-            "floor_z_m": self._policy.workspace.floor_z_m,
+            "reach_m": self.arm.reach_m,
+            "floor_z_m": self.policy.workspace.floor_z_m,
             "parts": [
                 *(
                     {"triangles": _flat(part.triangles), "moves": part.link.body > 0, "swept": part.swept}
@@ -52,7 +63,7 @@ class Scenery:
                 {"triangles": _flat(_CUBE), "moves": True, "held": True},
             ],
             "solids": [
-                _solid(Solid.of_workspace(self._policy), "workspace"),
+                _solid(Solid.of_workspace(self.policy), "workspace"),
                 *(_solid(zone, "zone") for zone in self._zones),
             ],
         }
@@ -61,11 +72,11 @@ class Scenery:
         """The poses of the parts and the objects, from one of the guard's live frames."""
         positions_rad = frame["joint_positions"]
         return {
-            "poses": _poses(self._part_poses(positions_rad, frame)),
-            "tcp_m": _flat(self._arm.tcp_pose(positions_rad)[:3, 3]),
+            "poses": _poses(self.part_poses(positions_rad, frame)),
+            "tcp_m": _flat(self.arm.tcp_pose(positions_rad)[:3, 3]),
             "objects": [
-                *(_object(each, np.eye(4)) for each in frame["objects"]),
-                *(_object(each, self._arm.frame_pose(each["link"], positions_rad)) for each in frame["attached"]),
+                *placed_objects(frame["objects"]),
+                *(_object(each, self.arm.frame_pose(each["link"], positions_rad)) for each in frame["attached"]),
             ],
         }
 
@@ -73,14 +84,14 @@ class Scenery:
         """The poses along each step at even times, and the closest approach, from the guard's reply to `plan`."""
 
         def poses(step: Message) -> Array:
-            attached = [self._arm.frame_pose(each["link"], step["positions"]) for each in plan["attached"]]
-            return np.array([*self._part_poses(step["positions"], step), *attached])
+            attached = [self.arm.frame_pose(each["link"], step["positions"]) for each in plan["attached"]]
+            return np.array([*self.part_poses(step["positions"], step), *attached])
 
         steps = [
             {
                 "duration_s": step["duration_s"],
                 "postures": _poses(poses(step).swapaxes(0, 1)),
-                "path_m": _flat(self._arm.tcp_pose(step["positions"])[:, :3, 3]),
+                "path_m": _flat(self.arm.tcp_pose(step["positions"])[:, :3, 3]),
             }
             for step in plan["steps"]
         ]
@@ -90,20 +101,20 @@ class Scenery:
             "closest": plan["closest"] and plan["closest"] | {"line_m": self._gap(plan)},
         }
 
-    def _part_poses(self, positions_rad: Vector, hand: Message) -> Array:
+    def part_poses(self, positions_rad: Vector, hand: Message) -> Array:
         """What the hand holds is the last part: the unit cube, stretched to it or shrunk to nothing."""
-        held = self._arm.tcp_pose(positions_rad) @ (_box_pose(hand["held"]) if hand["held"] else np.zeros((4, 4)))
-        other_joints = dict(hand.get("other_joints", ())) | self._policy.robot.parked_joints
+        held = self.arm.tcp_pose(positions_rad) @ (_box_pose(hand["held"]) if hand["held"] else np.zeros((4, 4)))
+        other_joints = dict(hand.get("other_joints", ())) | self.policy.robot.parked_joints
         return np.concatenate((self._figure.poses(positions_rad, hand["opening_m"], other_joints), held[None]))
 
     def _gap(self, plan: Message) -> list[float]:
         """Where to draw the closest approach. Its length is the guard's figure, and is not measured here."""
         closest = plan["closest"]
-        poses = self._part_poses(closest["positions"], plan["steps"][closest["step"]])
+        poses = self.part_poses(closest["positions"], plan["steps"][closest["step"]])
         links = {part.link.name: (part.triangles, pose) for part, pose in zip(self._figure.parts, poses, strict=False)}
-        links.setdefault(self._arm.ee_frame, (np.zeros((1, 3, 3)), self._arm.tcp_pose(closest["positions"])))
+        links.setdefault(self.arm.ee_frame, (np.zeros((1, 3, 3)), self.arm.tcp_pose(closest["positions"])))
         for each in plan["attached"]:
-            link_pose = self._arm.frame_pose(each["link"], closest["positions"])
+            link_pose = self.arm.frame_pose(each["link"], closest["positions"])
             links[f"the attached {object_label(each['name'])}"] = _attached_triangles(each), link_pose
         if any(each["form"] and object_label(each["name"]) == closest["zone"] for each in plan["objects"]):
             return []  # its box would put the line in the wrong place
@@ -114,7 +125,7 @@ class Scenery:
         if solids:  # objects may share a name
             across_m = np.array([[solid.nearest(point_m) for point_m in points_m] for solid in solids])
         elif closest["zone"] == FLOOR:
-            across_m = (points_m * (1, 1, 0) + (0, 0, self._policy.workspace.floor_z_m or 0.0))[None]
+            across_m = (points_m * (1, 1, 0) + (0, 0, self.policy.workspace.floor_z_m or 0.0))[None]
         else:
             return []
         gaps_m = np.linalg.norm(points_m - across_m, axis=-1)
@@ -126,6 +137,11 @@ def forms(reply: Message) -> Message:
     """The triangles of each form, about the centre of its object's box, from the guard's reply to `forms`."""
     centred = {"name": "", "position_m": (0.0, 0.0, 0.0), "xyzw": NO_TURN, "size_m": (0.0, 0.0, 0.0)}
     return {form: _flat(_triangles(centred, shapes)) for form, shapes in reply["forms"].items()}
+
+
+def placed_objects(boxes: list[Message]) -> list[Message]:
+    """The poses of objects that stand in the cell."""
+    return [_object(each, np.eye(4)) for each in boxes]
 
 
 def _object(box: Message, frame_pose: Array) -> Message:

@@ -14,6 +14,7 @@ from armguard_mcp import process
 from armguard_mcp.console.app import build_app
 from armguard_mcp.console.desk import Desk
 from armguard_mcp.console.feed import Feed
+from armguard_mcp.console.history import History
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.http_server import HttpServer
 from armguard_mcp.tokens import load_or_create_token
@@ -24,7 +25,7 @@ TOKEN_FILE = "console.token"
 OPENER_FILE = "console.html"
 
 
-def run_console(desk: Desk, port: int, *, browser: bool) -> int:
+def run_console(desk: Desk, port: int, audit_log: Path | None, *, browser: bool) -> int:
     folder = desk.state_dir
     with contextlib.ExitStack() as stack:
         try:
@@ -53,7 +54,7 @@ def run_console(desk: Desk, port: int, *, browser: bool) -> int:
 
         async def serve(leave: asyncio.Event) -> int:
             _announce(folder, browser=browser)
-            await _serve(desk, listener, token, leave)
+            await _serve(desk, History(desk, audit_log), listener, token, leave)
             return 0
 
         return process.run("armguard console", serve)
@@ -96,9 +97,10 @@ def _link(folder: Path) -> str:
     raise ArmguardError(f"no console is serving {folder} yet")
 
 
-async def _serve(desk: Desk, listener: socket.socket, token: str, leave: asyncio.Event) -> None:
+async def _serve(desk: Desk, history: History, listener: socket.socket, token: str, leave: asyncio.Event) -> None:
     feed = Feed(desk)
-    http = HttpServer(build_app(desk, feed, token), lifespan="off", proxy_headers=False, server_header=False)
+    app = build_app(desk, feed, history, token)
+    http = HttpServer(app, lifespan="off", proxy_headers=False, server_header=False)
     await process.first_of(feed.run(), leave.wait(), http.serve_from(listener))
 
 

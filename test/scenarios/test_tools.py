@@ -204,7 +204,7 @@ async def test_a_snapshot_is_a_scaled_picture_that_stays_out_of_the_log(stack, a
     image, facts = Image.open(io.BytesIO(base64.b64decode(picture.data))), json.loads(text.text)
     assert image.size == (facts["width"], facts["height"]) == (320, 240) and facts["downscaled"]
     assert np.asarray(image).std() > 10
-    (record,) = (await agent.ok("get_audit_tail", n=1))["events"]
+    (record,) = [each for each in (await agent.ok("get_audit_tail", n=2))["events"] if "image" in each]
     assert record["image"]["size_bytes"] == facts["bytes"] and picture.data[100:140] not in json.dumps(record)
 
 
@@ -212,8 +212,9 @@ async def test_the_log_tells_who_asked_who_approved_and_what_was_measured(stack,
     plan = await agent.plan_joint(0, 0.85, velocity_scaling=0.3)
     await agent.execute(plan)
     await agent.error("plan_to_pose", where="there")
-    await eventually(lambda: stack.audit()[-1].get("args") == {"where": "there"})
-    assert stack.audit()[-1]["outcome"] == "rejected"
+    await eventually(lambda: stack.audit("tool_call")[-1].get("args") == {"where": "there"})
+    await eventually(lambda: any(record.get("plan_id") == plan["plan_id"] for record in stack.audit("recording")))
+    assert stack.audit("tool_call")[-1]["outcome"] == "rejected"
     story = [record for record in stack.audit() if record.get("plan_id") == plan["plan_id"]]
     assert [(record["event"], record.get("outcome")) for record in story] == [
         ("tool_call", "ok"),
@@ -223,6 +224,7 @@ async def test_the_log_tells_who_asked_who_approved_and_what_was_measured(stack,
         ("execution_start", None),
         ("execution_end", None),
         ("tool_call", "ok"),
+        ("recording", None),
     ]
     assert story[0]["violations"][0]["code"] == "LARGE_MOTION" and story[0]["client"].startswith("mcp")
     assert story[4]["approval"]["operator"] == "tester"

@@ -4,35 +4,17 @@ import { call, pause } from "./api.js";
 import { showRecords } from "./audit.js";
 import { byId, reveal } from "./dom.js";
 import { operatorName, showRequest } from "./request.js";
-import { keepStopInSight } from "./sight.js";
 import { showLost, showStatus } from "./status.js";
+import { wireStop } from "./stop.js";
 import { showInView } from "./viewport.js";
 
 const STALE_MS = 1500;
-const STOP_OVERDUE_MS = 1000;
 const RETRY_MS = 500;
 const page = crypto.randomUUID();
 
 let heardAt = null;
 let whyLost = "Connecting to the guard.";
 
-async function stop() {
-  const warn = (why) => reveal(byId("stop-failure"), `THE STOP IS UNCONFIRMED. USE THE HARDWARE STOP. ${why}`);
-  const overdue = setTimeout(warn, STOP_OVERDUE_MS, "The guard has not answered yet.");
-  try {
-    await call("estop", { operator: operatorName() }, { keepalive: true });
-    reveal(byId("stop-failure"), null);
-  } catch (error) {
-    warn(error.message);
-  } finally {
-    clearTimeout(overdue);
-  }
-}
-
-// On the press, since a hurried finger slides off before the release. A keyboard's click has no press.
-byId("stop").addEventListener("pointerdown", stop);
-byId("stop").addEventListener("click", (event) => event.detail === 0 && stop());
-addEventListener("keydown", (event) => event.key === "Escape" && !event.repeat && stop(), { capture: true });
 addEventListener("pagehide", () => call("leave", { page }, { keepalive: true }).catch(() => {}));
 
 function checkAge() {
@@ -65,7 +47,7 @@ async function follow() {
   }
 }
 
-keepStopInSight();
+wireStop(operatorName);
 setInterval(checkAge, 250);
 document.addEventListener("visibilitychange", checkAge);
 follow();

@@ -35,6 +35,7 @@ export function showStatus(frame) {
   write(byId("last-motion"), frame.last_result ?? "none");
   showNotices([
     ...safety.problems,
+    frame.recording_problem && `Not recorded: ${frame.recording_problem}.`,
     safety.overload && `Overload: ${safety.overload}. Only a move that yields to it will run.`,
     ...safety.not_watched.map((text) => `Not watched: ${text}.`),
     ...safety.outside_envelope.map((text) => `Outside the envelope. ${text}`),

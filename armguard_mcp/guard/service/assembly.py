@@ -24,6 +24,7 @@ from armguard_mcp.guard.service.folder_watch import watch_folder
 from armguard_mcp.guard.service.guard import Guard
 from armguard_mcp.guard.service.operator_desk import OperatorDesk
 from armguard_mcp.guard.service.rate_limits import RateLimits
+from armguard_mcp.guard.service.recorder import Recorder
 from armguard_mcp.guard.service.state_folder import StateFolder
 from armguard_mcp.guard.service.stop_inbox import StopInbox
 from armguard_mcp.guard.service.worker import Worker
@@ -65,7 +66,8 @@ async def open_guard(
         observer = Observer(robot, Sensors(policy, robot), scene, mode, watchdog, rival)
         kernel = Kernel(policy, observer, audit, lambda *given: certifier.run(Envelope.judge_remainder, *given), clock)
         painter, limits = make_worker("painter", images.subject), RateLimits(policy, clock)
-        context = Context(kernel, scene, enabled_tools(policy), limits, worker, certifier, painter, planner)
+        tools, recorder = enabled_tools(policy), Recorder(kernel)
+        context = Context(kernel, scene, tools, limits, worker, certifier, painter, planner, recorder)
         async with Guard(context).running() as guard, OperatorDesk(context).open_at(folder.path / OPERATOR_SOCKET):
             StopInbox(kernel, folder.path).open()
             kernel.tasks.spawn(watch_folder(folder, kernel.stops))

@@ -9,6 +9,7 @@ from armguard_mcp.guard.manipulation.scene import SceneState
 from armguard_mcp.guard.safety.kernel import Kernel
 from armguard_mcp.guard.safety.ports import JointSample
 from armguard_mcp.guard.service.rate_limits import RateLimits
+from armguard_mcp.guard.service.recorder import Recorder
 from armguard_mcp.guard.service.worker import Worker
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array
@@ -58,6 +59,7 @@ class Context:
     certifier: Worker[Envelope]
     painter: Worker[Arm]
     planner: Planner | None
+    recorder: Recorder
     last_result: LastResult = field(default_factory=LastResult)
 
     @property

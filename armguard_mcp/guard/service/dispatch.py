@@ -5,6 +5,7 @@ import logging
 
 from armguard_mcp.audit.bounding import MAX_TEXT_CHARS
 from armguard_mcp.contract.arguments import parse_arguments
+from armguard_mcp.contract.results import Picture
 from armguard_mcp.contract.shapes import Shape
 from armguard_mcp.contract.tools import NEVER_LIMITED, STOPS
 from armguard_mcp.contract.wire import Failure, Reply, Result
@@ -21,9 +22,13 @@ logger = logging.getLogger(__name__)
 
 async def dispatch(context: Context, call: Call) -> Reply:
     answer, keep_prompt = call.caller.answer, False
+    context.recorder.expect(call)
     try:
-        reply: Reply = Result(text=(await _handle(context, call)).model_dump_json())
+        result = await _handle(context, call)
+        reply: Reply = Result(text=result.model_dump_json())
         outcome = "ok"
+        if isinstance(result, Picture):
+            context.recorder.keep_picture(result)
     except NeedsAnswer as needs:
         if call.abandoned:
             context.kernel.approvals.withdraw(call.caller.call_id)
@@ -40,6 +45,7 @@ async def dispatch(context: Context, call: Call) -> Reply:
         context.kernel.approvals.discard_unused(answer)
     outcome = "cancelled" if call.abandoned else call.outcome or outcome
     _record(context, call, outcome)
+    context.recorder.end(call, outcome)
     return reply
 
 

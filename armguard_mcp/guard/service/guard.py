@@ -78,6 +78,7 @@ class Guard:
             await self.deactivate("the guard is shutting down")
             await kernel.tasks.close()
             await self._close_workers()
+            self.context.recorder.close()
             kernel.audit.record("server_stop")
 
     async def configure(self) -> None:
@@ -87,7 +88,8 @@ class Guard:
         urdf = load_urdf(policy.robot.urdf) if policy.robot.urdf else parse_urdf(kernel.robot.description() or "")
         envelope = await _in_the_background(lambda: Envelope(policy, check_against_robot(policy, urdf)))
         arm = envelope.arm
-        await asyncio.gather(context.worker.start(policy, arm), context.certifier.start(policy, arm))
+        starts = context.worker.start(policy, arm), context.certifier.start(policy, arm)
+        await asyncio.gather(*starts, context.recorder.use(envelope))
         await context.painter.start(policy, arm, lazily=True)
         context.scene.hand.use(arm.gripper)
         kernel.mode.envelope = envelope

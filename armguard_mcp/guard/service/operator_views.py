@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import time
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ class OperatorViews:
             "robot": kernel.policy.robot.name,
             "backend": kernel.robot.backend,
             "audit_log": str(kernel.audit.path),
+            "recording_problem": self._context.recorder.problem,
             "last_result": self._context.last_result.text,
             "stopped_by": list(dict.fromkeys(reason.source for reason in kernel.latch.state.reasons)),
             "running_kinds": [each.kind for each in running(kernel, now)],
@@ -74,7 +76,7 @@ class OperatorViews:
         if certificate.verdict.rejected:
             raise Refused("that plan was rejected")
         legs = [step for step in certificate.steps if not step.fingers]
-        reply: Message = {"steps": [_leg(leg, opening_m, PLAN_SAMPLES // len(legs)) for leg in legs], "closest": None}
+        reply = legs_view(legs, opening_m)
         if closest := certificate.verdict.clearance:
             step = int(np.argmin([own.distance_m if (own := leg.verdict.clearance) else np.inf for leg in legs]))
             reply["closest"] = closest.model_dump() | {
@@ -82,15 +84,10 @@ class OperatorViews:
                 "step": step,
             }
             reply["objects"] = [_box(each) for each in _shown(legs[step].conditions)]
-        attached = legs[0].conditions.attached
-        reply["attached"] = [_attachment(each) | {"shapes": list(map(_shape, each.thing.shapes))} for each in attached]
         return reply
 
     def forms(self) -> Message:
-        """The shapes of the objects that are not plain boxes, by the `form` that a frame gives them."""
-        around = self._context.scene.view()[2]
-        things = [*_shown(around), *(each.thing for each in around.attached)]
-        return {"forms": {_form(thing): list(map(_shape, thing.shapes)) for thing in things if thing.shapes}}
+        return forms_view([self._context.scene.view()[2]])
 
     def live(self) -> Message:
         kernel = self._kernel
@@ -99,12 +96,8 @@ class OperatorViews:
         joints, wrench, around = now.joints.sample, now.wrench.usable, now.around
         return self.status() | {
             "cell_id": self._cell_id(),
-            "held": around.held and _box(around.held),
-            "other_joints": around.other_joints,
-            "objects": [_box(each) for each in _shown(around)],
-            "attached": [_attachment(each) for each in around.attached],
+            **scene_view(around),
             "objects_are_current": now.scene.problem is None,
-            "objects_not_shown": len(around.objects[OBJECTS_SHOWN:]),
             "joint_positions": joints.positions_rad if joints else None,
             "opening_m": now.hand.opening_m,
             "force_n": math.hypot(*wrench.force_n) if wrench else None,
@@ -115,6 +108,34 @@ class OperatorViews:
             "operator_may_answer": "operator" in kernel.policy.approval.channels,
             "prompts": [_prompt(prompt) for prompt in kernel.approvals.open_prompts()],
         }
+
+
+def scene_view(around: Conditions) -> Message:
+    """What is around the arm, now or in a recording."""
+    return {
+        "held": around.held and _box(around.held),
+        "other_joints": around.other_joints,
+        "objects": [_box(each) for each in _shown(around)],
+        "attached": [_attachment(each) for each in around.attached],
+        "objects_not_shown": len(around.objects[OBJECTS_SHOWN:]),
+    }
+
+
+def forms_view(scenes: Iterable[Conditions]) -> Message:
+    """The shapes of the objects that are not plain boxes, by the `form` that `scene_view` gives them."""
+    things = (thing for around in scenes for thing in (*_shown(around), *(each.thing for each in around.attached)))
+    shaped = {_form(thing): thing for thing in things if thing.shapes}
+    return {"forms": {form: list(map(_shape, thing.shapes)) for form, thing in shaped.items()}}
+
+
+def legs_view(legs: Sequence[Step], opening_m: float | None) -> Message:
+    """The legs of a plan, as postures at even times."""
+    attached = legs[0].conditions.attached
+    return {
+        "steps": [_leg(leg, opening_m, PLAN_SAMPLES // len(legs)) for leg in legs],
+        "attached": [_attachment(each) | {"shapes": list(map(_shape, each.thing.shapes))} for each in attached],
+        "closest": None,
+    }
 
 
 def _prompt(prompt: Prompt) -> Message:
