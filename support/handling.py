@@ -37,7 +37,7 @@ def before_step(bench, monkeypatch, name, act):
 
     async def saved_then_act(timeout_s):
         is_saved = await saved(timeout_s)
-        last = [each for each in bench.kernel.audit.tail(4) if each["event"] != "recording"][-1]
+        last = bench.kernel.audit.tail(1)[0]
         if last.get("name") == name and asyncio.iscoroutine(acting := act()):
             await acting
         return is_saved

@@ -163,10 +163,16 @@ class AuditLog:
         self._add(event, _content(event, fields), synced)
         synced.result()
 
-    def tail(self, n: int) -> list[dict[str, Any]]:
-        """Return this process's last `n` records, oldest first: at most 200, and as many as fit into 128 KiB."""
+    def tail(self, n: int, *, with_recordings: bool = False) -> list[dict[str, Any]]:
+        """Return this process's last `n` records, oldest first: at most 200, and as many as fit into 128 KiB.
+
+        Those about recordings come whenever the disk is done, so by default they do not get between a call and its
+        record.
+        """
         with self._changed:
             bodies = list(self._tail)
+        if not with_recordings:
+            bodies = [body for body in bodies if not chain.time_and_event(body)[1].startswith(b"recording")]
         records: list[dict[str, Any]] = []
         size = 0
         for body in reversed(bodies[max(0, len(bodies) - n) :]):

@@ -204,7 +204,7 @@ async def test_a_snapshot_is_a_scaled_picture_that_stays_out_of_the_log(stack, a
     image, facts = Image.open(io.BytesIO(base64.b64decode(picture.data))), json.loads(text.text)
     assert image.size == (facts["width"], facts["height"]) == (320, 240) and facts["downscaled"]
     assert np.asarray(image).std() > 10
-    (record,) = [each for each in (await agent.ok("get_audit_tail", n=2))["events"] if "image" in each]
+    (record,) = (await agent.ok("get_audit_tail", n=1))["events"]
     assert record["image"]["size_bytes"] == facts["bytes"] and picture.data[100:140] not in json.dumps(record)
 
 
