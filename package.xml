@@ -7,7 +7,7 @@
   <maintainer email="maintainers@users.noreply.armguardmcp.example">Armguardmcp maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>
 
-  <!-- Not listed: mcp, pydantic 2, MuJoCo, trimesh and pycollada come from pip (see requirements/jazzy.txt), and
+  <!-- Not listed: mcap, mcp, MuJoCo, pydantic 2, trimesh and pycollada come from pip (see requirements/jazzy.txt), and
        franka_msgs, which is used where it is installed, has no Jazzy release. Only rviz:=true needs rviz2. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pil</exec_depend>

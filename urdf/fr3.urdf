@@ -137,7 +137,7 @@
     <axis xyz="0 0 1"/>
     <limit lower="-2.7437" upper="2.7437" velocity="2.62" effort="87"/>
     <position_based_velocity_limits velocity_offset="0.3" deceleration_limit="6.0"/>
-    <dynamics motor_inertia="4.206399e-05" gear_ratio="120"/>
+    <dynamics damping="0.003" friction="0.2" motor_inertia="4.206399e-05" gear_ratio="120"/>
   </joint>
   <joint name="fr3_joint2" type="revolute">
     <parent link="fr3_link1"/>
@@ -146,7 +146,7 @@
     <axis xyz="0 0 1"/>
     <limit lower="-1.7837" upper="1.7837" velocity="2.62" effort="87"/>
     <position_based_velocity_limits velocity_offset="0.2" deceleration_limit="2.585"/>
-    <dynamics motor_inertia="4.206399e-05" gear_ratio="120"/>
+    <dynamics damping="0.003" friction="0.2" motor_inertia="4.206399e-05" gear_ratio="120"/>
   </joint>
   <joint name="fr3_joint3" type="revolute">
     <parent link="fr3_link2"/>
@@ -155,7 +155,7 @@
     <axis xyz="0 0 1"/>
     <limit lower="-2.9007" upper="2.9007" velocity="2.62" effort="87"/>
     <position_based_velocity_limits velocity_offset="0.2" deceleration_limit="3.5"/>
-    <dynamics motor_inertia="3.211626e-05" gear_ratio="120"/>
+    <dynamics damping="0.003" friction="0.2" motor_inertia="3.211626e-05" gear_ratio="120"/>
   </joint>
   <joint name="fr3_joint4" type="revolute">
     <parent link="fr3_link3"/>
@@ -164,7 +164,7 @@
     <axis xyz="0 0 1"/>
     <limit lower="-3.0421" upper="-0.1518" velocity="2.62" effort="87"/>
     <position_based_velocity_limits velocity_offset="0.3" deceleration_limit="4.0"/>
-    <dynamics motor_inertia="3.211626e-05" gear_ratio="120"/>
+    <dynamics damping="0.003" friction="0.2" motor_inertia="3.211626e-05" gear_ratio="120"/>
   </joint>
   <joint name="fr3_joint5" type="revolute">
     <parent link="fr3_link4"/>
@@ -173,7 +173,7 @@
     <axis xyz="0 0 1"/>
     <limit lower="-2.8065" upper="2.8065" velocity="5.26" effort="12"/>
     <position_based_velocity_limits velocity_offset="0.35" deceleration_limit="17.0"/>
-    <dynamics motor_inertia="3.211626e-05" gear_ratio="80"/>
+    <dynamics damping="0.003" friction="0.2" motor_inertia="3.211626e-05" gear_ratio="80"/>
   </joint>
   <joint name="fr3_joint6" type="revolute">
     <parent link="fr3_link5"/>
@@ -182,7 +182,7 @@
     <axis xyz="0 0 1"/>
     <limit lower="0.5445" upper="4.5169" velocity="4.18" effort="12"/>
     <position_based_velocity_limits velocity_offset="0.35" deceleration_limit="5.5"/>
-    <dynamics motor_inertia="3.211626e-05" gear_ratio="80"/>
+    <dynamics damping="0.003" friction="0.2" motor_inertia="3.211626e-05" gear_ratio="80"/>
   </joint>
   <joint name="fr3_joint7" type="revolute">
     <parent link="fr3_link6"/>
@@ -191,7 +191,7 @@
     <axis xyz="0 0 1"/>
     <limit lower="-3.0159" upper="3.0159" velocity="5.26" effort="12"/>
     <position_based_velocity_limits velocity_offset="0.35" deceleration_limit="17.0"/>
-    <dynamics motor_inertia="3.211626e-05" gear_ratio="80"/>
+    <dynamics damping="0.003" friction="0.2" motor_inertia="3.211626e-05" gear_ratio="80"/>
   </joint>
   <joint name="fr3_joint8" type="fixed">
     <parent link="fr3_link7"/>
