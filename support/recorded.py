@@ -1,7 +1,12 @@
 """A state folder with a story in it: a look, a pick, a place, a refusal, an approval, a collision and a reset."""
 
 import asyncio
+import atexit
+import functools
 import shutil
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,7 +51,31 @@ def recordings_in(folder):
 
 
 def play_story(folder, speed=8.0):
-    return asyncio.run(_play(Story(folder), speed))
+    with ThreadPoolExecutor(1) as thread:  # the caller's may have a loop already
+        return thread.submit(asyncio.run, _play(Story(folder), speed)).result()
+
+
+@functools.cache
+def shared_story():
+    """Return one story for the whole run. A test that changes it takes a copy."""
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    return play_story(Path(folder.name).resolve() / "state")
+
+
+def decoded(path):
+    """Read a file with the `mcap` library's own ROS 2 decoder, as lists of (time [ns], message) by short topic."""
+    from mcap.reader import make_reader
+    from mcap_ros2.decoder import DecoderFactory
+
+    found = defaultdict(list)
+    with path.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True, decoder_factories=[DecoderFactory()])
+        for _, channel, message, value in reader.iter_decoded_messages():
+            found[channel.topic.removeprefix("/armguard_record/")].append((message.log_time, value))
+        assert reader.get_header().profile == "ros2"
+        assert reader.get_summary().statistics.message_count == sum(map(len, found.values()))
+    return found
 
 
 async def _play(story, speed):

@@ -105,7 +105,7 @@ def _judge(envelope: Envelope, entry: Entry) -> Finding:
         (skill and skill.max_force_n) or policy.force.max_contact_force_n,
         entry.record.get("peak_force_n"),
     )
-    if peak_n and limit_n < peak_n <= facts["max_force_n"]:
+    if peak_n and limit_n < peak_n <= entry.record["max_force_n"]:
         return Finding(STOPPED, f"the force reached {peak_n:.1f} N, and the limit is {limit_n:g} N")
     rules = policy.approval
     asks = bool(violations or (steps and rules.mode == "always"))

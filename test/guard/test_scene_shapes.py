@@ -76,7 +76,7 @@ async def test_the_console_and_a_preview_draw_the_shapes_and_what_is_attached(be
     assert (np.abs((await preview())[1] - bare) > 40).any(axis=2).sum() > 100
     show(bench, monkeypatch, walls((-1, -1, -0.1), (1, 1, 1.5)), attached=(ROD,))
     plan, views = (await preview())[0], OperatorViews(bench.guard.context)
-    scenery = Scenery(views.cell())
+    scenery = Scenery.of_guard(views.cell())
     shown, rod = scenery.posture(views.live())["objects"]
     triangles_m = np.reshape(forms(views.forms())[shown["form"]], (-1, 3))
     assert len(triangles_m) == 3 * 432 and triangles_m.max(axis=0) == pytest.approx([1, 1, 1.5])

@@ -80,10 +80,18 @@ class WritingThread:
     def add_picture(self, camera_topic: str | None, stamp_s: float, jpeg: bytes) -> None:
         data, topic = messages.picture(stamp_s, jpeg), messages.picture_topic(camera_topic)
         if not self._post(partial(self._add_picture, topic, time.time_ns(), data), len(data)):
-            self._fail("a picture was lost, since too much was waiting for the disk")
+            self.report("a picture was lost, since too much was waiting for the disk")
 
     def end(self, execution: Execution, **fields: object) -> None:
         self._post(partial(self._end, execution, fields))
+
+    def report(self, reason: str, about: Mapping[str, object] = {}) -> None:
+        """Record a loss: that of each execution, but one for a row of others. Any thread may call this."""
+        if about or reason != self.problem:
+            self._audit.record(files.FAILED, **about, reason=reason)
+        if reason != self.problem:
+            logger.error("cannot record: %s", reason)
+        self.problem = reason
 
     def close(self, deadline_s: float) -> None:
         """Finish what is waiting. What the deadline cuts short is sealed at the next start."""
@@ -110,10 +118,10 @@ class WritingThread:
             try:
                 posted[0]()
             except (OSError, AuditError) as error:
-                self._fail(files.reason_of(error))
+                self.report(files.reason_of(error))
             except Exception as error:
                 logger.exception("the recorder failed")
-                self._fail(repr(error))
+                self.report(repr(error))
             self._done_bytes += posted[1]
 
     def _next_job(self) -> tuple[Callable[[], object], int] | None:
@@ -150,7 +158,7 @@ class WritingThread:
     def _end(self, execution: Execution, fields: dict[str, object]) -> None:
         about = {name: execution.facts[name] for name in files.LOGGED_FACTS if name in execution.facts}
         if (recording := execution.recording) is None:
-            self._fail(execution.failure, about)
+            self.report(execution.failure, about)
             return
         self._running.remove(recording)
         fields |= {"peak_force_n": recording.writer.peak_force_n}
@@ -165,11 +173,3 @@ class WritingThread:
     def _seal(self, recording: OpenRecording, fields: dict[str, object]) -> None:
         self._archive.seal(recording, **fields)
         self.problem = recording.failure
-
-    def _fail(self, reason: str, about: Mapping[str, object] = {}) -> None:
-        """Each execution that has no recording gets a record. Pictures come in floods, so they get one in a row."""
-        if about or reason != self.problem:
-            self._audit.record(files.FAILED, **about, reason=reason)
-        if reason != self.problem:
-            logger.error("cannot record: %s", reason)
-        self.problem = reason

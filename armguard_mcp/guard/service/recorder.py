@@ -7,11 +7,13 @@ seen them. The loop passes them on, and a thread of the recorder's own encodes a
 import asyncio
 import base64
 import contextlib
+import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 from armguard_mcp.audit.recordings import messages
 from armguard_mcp.audit.recordings.writing_thread import Execution, WritingThread
@@ -27,6 +29,10 @@ from armguard_mcp.guard.timestamps import utc_text
 
 if TYPE_CHECKING:
     from armguard_mcp.audit.recordings.writer import RecordingWriter
+
+logger = logging.getLogger(__name__)
+
+P = ParamSpec("P")
 
 PERIOD_S = 0.02
 SCENE_PERIOD_S = 0.1
@@ -80,6 +86,20 @@ class _Running:
     scene_due_s: float = 0.0
 
 
+def _harmless(method: Callable[Concatenate["Recorder", P], None]) -> Callable[Concatenate["Recorder", P], None]:
+    """A fault in the recorder is recorded, and fails no call."""
+
+    def guarded(recorder: "Recorder", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            method(recorder, *args, **kwargs)
+        except Exception as error:
+            logger.exception("the recorder failed")
+            if recorder._thread:
+                recorder._thread.report(repr(error))
+
+    return guarded
+
+
 class Recorder:
     """Implements `ContactListener`. Everything else runs on the loop."""
 
@@ -115,6 +135,7 @@ class Recorder:
         """Record this call from when it begins to actuate, if it does."""
         call.actuating.add_done_callback(lambda _: self._begin(call))
 
+    @_harmless
     def end(self, call: Call, outcome: str) -> None:
         """Close the call's recording, if it has one."""
         if running := self._running.get(call.caller.call_id):
@@ -126,6 +147,7 @@ class Recorder:
             cause = call.record.get("cause") or call.record.get("error")
             self._thread.end(running.execution, duration_s=duration_s, result=outcome, cause=cause)
 
+    @_harmless
     def keep_picture(self, picture: Picture) -> None:
         if self._thread and self._rules.pictures:
             topic, stamp_s = (picture.topic, picture.stamp) if isinstance(picture, Snapshot) else (None, time.time())
@@ -137,6 +159,7 @@ class Recorder:
         if self._thread:
             self._thread.close(DISK_DEADLINE_S)
 
+    @_harmless
     def _begin(self, call: Call) -> None:
         kernel, envelope = self._kernel, self._kernel.mode.envelope
         activity = next((each for each in kernel.activities if each.call is call), None)
@@ -168,6 +191,7 @@ class Recorder:
         self._running[call.caller.call_id] = _Running(activity, execution, now.now_s, time_ns - int(now.now_s * 1e9))
         self._look()
 
+    @_harmless
     def _look(self) -> None:
         """Pass on what is new, and look again shortly."""
         if self._next_look:

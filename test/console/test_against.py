@@ -1,0 +1,78 @@
+"""`armguard check POLICY --against STATE_DIR`."""
+
+import re
+
+import pytest
+import yaml
+
+from armguard_mcp.cli.operator import main
+from armguard_mcp.policy import bundled_policy_path
+from support.policies import write_policy
+from support.recorded import shared_story
+
+ZONES = yaml.safe_load(bundled_policy_path().read_bytes())["workspace"]["keep_out"]
+ON_THE_TRAY = {"name": "vase", "center": [0.5, 0.16, 0.04], "radius": 0.02}
+
+
+@pytest.fixture
+def against(tmp_path, capsys):
+    """Return the exit status, the names of the story's executions under each heading, and the text."""
+
+    def run(changes, story=None, *options):
+        story, policy = story or shared_story(), write_policy(tmp_path / "policy.yaml", changes)
+        status = main(["check", str(policy), "--against", str(story.folder), *options])
+        text = capsys.readouterr().out.partition("\nAgainst ")[2]
+        marks = story.plan_ids | {"gripper": "Z gripper_move"}
+        sections = re.findall(r"^([A-Z].*):\n((?: .*\n)+)", text, re.MULTILINE)
+        return status, {title: [n for n in marks if marks[n] in rows] for title, rows in sections}, text
+
+    return run
+
+
+def test_under_their_own_policy_all_are_the_same(against):
+    status, found, text = against({})
+    assert (status, found) == (0, {}) and ": 5 the same." in text
+
+
+@pytest.mark.parametrize(
+    ("changes", "heading", "names", "why"),
+    [
+        ({"workspace.keep_out": [*ZONES, ON_THE_TRAY]}, "Refused", ["place"], "KEEP_OUT: Step"),
+        ({"gripper.min_width_m": 0.045}, "Refused", ["gripper"], "width_m 0.04 is outside the policy's range"),
+        ({"approval.mode": "always"}, "Newly asked about", ["pick", "place", "collision"], "approval.mode is always"),
+    ],
+)
+def test_a_stricter_policy_names_what_it_would_have_hindered_and_why(against, changes, heading, names, why):
+    status, found, text = against(changes)
+    assert (status, found) == (1, {heading: names}) and why in text
+
+
+def test_a_lower_speed_cap_is_told_from_a_path_that_is_forbidden(against):
+    status, found, text = against({"motion.max_tcp_speed_mps": 0.12})
+    assert status == 1 and list(found) == ["Refused at that speed"] and "turn" in found["Refused at that speed"]
+    assert "capped at 0.12 m/s" in text
+
+
+def test_a_lower_force_limit_is_held_against_the_measured_force(against, tmp_path):
+    story = shared_story().copied(tmp_path / "state")
+    peak_n = story.record("collision")["peak_force_n"]
+    # As if the collision had been made under a limit that it did not reach.
+    story.log.write_text(story.log.read_text().replace('"max_force_n":25.0', '"max_force_n":400.0'))
+    _, found, text = against({}, story)
+    assert found == {"Stopped by the force limit": ["collision"]} and f"reached {peak_n:.1f} N" in text
+
+
+def test_a_laxer_policy_names_what_it_would_no_longer_ask_about(against):
+    assert against({"approval.mode": "never"})[:2] == (0, {"No longer asked about": ["turn"]})
+
+
+def test_an_edited_recording_is_not_judged_and_a_period_leaves_it_out(against, tmp_path):
+    story = shared_story().copied(tmp_path / "state")
+    story.file("pick").write_bytes(story.file("place").read_bytes())
+    assert against({}, story)[:2] == (1, {"Not judged": ["pick"]})
+    assert against({}, story, "--since", story.record("turn")["started_at"])[:2] == (0, {})
+
+
+def test_a_folder_with_no_log_is_an_error(tmp_path, capsys):
+    assert main(["check", str(bundled_policy_path()), "--against", str(tmp_path)]) == 2
+    assert "cannot read the audit log" in capsys.readouterr().err
