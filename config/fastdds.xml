@@ -20,4 +20,12 @@
       <listenSocketBufferSize>4194304</listenSocketBufferSize>
     </rtps>
   </participant>
+  <data_writer profile_name="ros_discovery_info">
+    <times>
+      <heartbeatPeriod>
+        <sec>0</sec>
+        <nanosec>100000000</nanosec>
+      </heartbeatPeriod>
+    </times>
+  </data_writer>
 </profiles>

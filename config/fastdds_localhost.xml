@@ -44,4 +44,13 @@
       </builtin>
     </rtps>
   </participant>
+  <!-- This topic carries the nodes' names. A newcomer that missed them would wait 3 s for those too. -->
+  <data_writer profile_name="ros_discovery_info">
+    <times>
+      <heartbeatPeriod>
+        <sec>0</sec>
+        <nanosec>100000000</nanosec>
+      </heartbeatPeriod>
+    </times>
+  </data_writer>
 </profiles>
