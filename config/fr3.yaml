@@ -30,7 +30,7 @@ workspace:
     min: [0.15, -0.55, 0.03]
     max: [0.8, 0.55, 0.9]
   floor_z_m: 0.0
-  margin_m: 0.01
+  margin_m: 0.01  # from zones. The arm slows as it nears, and `armguard check` says what each margin covers
   touchable: [floor]  # what plan_touch may reach
   keep_out:
     - name: camera_mount
@@ -47,10 +47,12 @@ motion:
   max_acceleration_scaling: 0.3
   default_velocity_scaling: 0.1
   default_acceleration_scaling: 0.1
-  max_tcp_speed_mps: 0.25
-  max_joint_step_rad: 1.6  # more travel than this is refused
+  max_tcp_speed_mps: 0.25  # of the fastest point of the arm and its load
+  max_joint_step_rad: 4.0  # more travel than this is refused
   soft_joint_step_rad: 0.8  # more than this needs a human's approval
-  max_cartesian_step_m: 0.3
+  wrist_joints: [fr3_joint5, fr3_joint6, fr3_joint7]  # these need none, unless they swing a long load
+  soft_sweep_m: 0.8  # so does a move that takes any point of the arm further than this
+  max_cartesian_step_m: 1.0
   joint_limit_margin_rad: 0.05
   start_tolerance_rad: 0.01
   plan_ttl_s: 120

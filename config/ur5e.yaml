@@ -47,9 +47,11 @@ motion:
   default_velocity_scaling: 0.1
   default_acceleration_scaling: 0.1
   max_tcp_speed_mps: 0.25
-  max_joint_step_rad: 1.6
+  max_joint_step_rad: 4.0
   soft_joint_step_rad: 0.8
-  max_cartesian_step_m: 0.3
+  wrist_joints: [wrist_1_joint, wrist_2_joint, wrist_3_joint]
+  soft_sweep_m: 0.8
+  max_cartesian_step_m: 1.0
   joint_limit_margin_rad: 0.05
   start_tolerance_rad: 0.01
   plan_ttl_s: 120

@@ -16,7 +16,7 @@ from armguard_mcp.model.rotations import Array, rotation_matrix
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import LineGoal, PlanningError, PlanRequest, PoseGoal
-from armguard_mcp.policy import Policy, PolicyError, Zone, bundled_policy_path, load_policy
+from armguard_mcp.policy import KeepOut, Policy, PolicyError, bundled_policy_path, load_policy
 
 COLLISION_CODES = {"KEEP_OUT", "FLOOR", "SELF_COLLISION", "CHECK_BUDGET"}
 
@@ -29,6 +29,8 @@ _UNBOUNDED = {
     "force.min_singular_value": 0.0,
     "motion.max_joint_step_rad": 6.0,
     "motion.max_tcp_speed_mps": 2.0,
+    "motion.tracking_error_s": 0.0,
+    "motion.stopping_time_s": 0.0,
 }
 
 
@@ -55,7 +57,7 @@ def cases(arm: Arm, rng: np.random.Generator, per_cell: int) -> Iterator[Case]:
             yield from _near_zone_targets(*_cell(usual, arm, rng, make_zone), arm, rng, per_cell)
 
 
-def with_zones(policy: Policy, zones: list[Zone], **workspace: Any) -> Policy:
+def with_zones(policy: Policy, zones: list[KeepOut], **workspace: Any) -> Policy:
     """The policy with other zones."""
     changed = policy.workspace.model_copy(update={"keep_out": tuple(zones), **workspace})
     return policy.model_copy(update={"workspace": changed})
@@ -94,7 +96,7 @@ def _cell(
 ) -> tuple[Policy, Envelope]:
     while make_zone:
         changed = with_zones(
-            policy, [*policy.workspace.keep_out, Zone.model_validate({"name": "it", **make_zone(rng)})]
+            policy, [*policy.workspace.keep_out, KeepOut.model_validate({"name": "it", **make_zone(rng)})]
         )
         try:
             envelope = Envelope(changed, arm)

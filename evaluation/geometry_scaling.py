@@ -11,7 +11,7 @@ from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import LineGoal, PlanRequest, PoseGoal
-from armguard_mcp.policy import Policy, Zone
+from armguard_mcp.policy import KeepOut, Policy
 from evaluation.geometry_cases import with_zones
 
 _ROUNDS = 7
@@ -29,7 +29,7 @@ def measure_costs(policy: Policy, arm: Arm, rng: np.random.Generator) -> dict[st
     moves = [pipeline.plan(request).trajectory for request in requests]
     work: dict[str, list[Callable[[], object]]] = {
         "judge": [partial(envelope.judge, move, Conditions()) for move in moves],
-        "clearance_at": [partial(envelope.clearance_at, move.positions_rad[-1], 0.08) for move in moves],
+        "clearances_at": [partial(envelope.clearance_at, move.positions_rad[-1], 0.08) for move in moves],
     }
     for count in (20, 200):
         crowded = with_zones(policy, _scattered_zones(count, rng))
@@ -56,11 +56,11 @@ def growth(costs_ms: dict[str, float]) -> dict[str, float]:
     }
 
 
-def _scattered_zones(count: int, rng: np.random.Generator) -> list[Zone]:
+def _scattered_zones(count: int, rng: np.random.Generator) -> list[KeepOut]:
     """Small boxes within reach, outside the space that the moves use."""
     centres_m = rng.uniform((-0.7, -0.7, 0.05), (0.8, 0.7, 0.9), (10 * count, 3))
     centres_m = centres_m[(np.abs(centres_m[:, 1]) > 0.3) | (centres_m[:, 0] > 0.58)][:count]
-    return [Zone(name=f"box{i}", center=tuple(c), size=(0.05, 0.05, 0.05)) for i, c in enumerate(centres_m.tolist())]
+    return [KeepOut(name=f"box{i}", center=tuple(c), size=(0.05, 0.05, 0.05)) for i, c in enumerate(centres_m.tolist())]
 
 
 def _resampled(move: Trajectory, count: int) -> Trajectory:

@@ -11,7 +11,7 @@ from armguard_mcp.model.rotations import rotation_vector
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.model.urdf import load_urdf, parse_urdf
 from armguard_mcp.paths import share_folder
-from armguard_mcp.policy import Zone, bundled_policy_path, load_policy
+from armguard_mcp.policy import KeepOut, bundled_policy_path, load_policy
 
 FR3_URDF = share_folder() / "urdf" / "fr3.urdf"
 FR3_JOINTS = tuple(f"fr3_joint{number}" for number in range(1, 8))
@@ -69,7 +69,7 @@ def policy_with(zones=None, bundled="fr3", **sections):
     """A bundled policy with other zones, or other keys by section. Nothing checks the result."""
     policy = _bundled_policy(bundled)
     if zones is not None:
-        keep_out = tuple(Zone.model_validate({"name": "zone", **zone}) for zone in zones)
+        keep_out = tuple(KeepOut.model_validate({"name": "zone", **zone}) for zone in zones)
         sections["workspace"] = {"keep_out": keep_out, **sections.get("workspace", {})}
     changed = {name: getattr(policy, name).model_copy(update=keys) for name, keys in sections.items()}
     return policy.model_copy(update=changed)

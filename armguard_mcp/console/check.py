@@ -12,6 +12,7 @@ from armguard_mcp.paths import share_folder
 from armguard_mcp.picture import Figure, draw_cell
 from armguard_mcp.policy import Policy, PolicyError, Zone, check_against_robot, load_policy, policy_hash
 from armguard_mcp.policy.end_effector import describe_stroke
+from armguard_mcp.policy.margins import CREEP_MPS, give_m, lead_s, object_margin_m, zone_margin_m
 from armguard_mcp.text import one_line
 
 
@@ -61,15 +62,24 @@ def _allowances(policy: Policy) -> Iterator[tuple[str, str]]:
     yield "tools", ", ".join(policy.tools.enabled)
     yield "TCP", f"from {_xyz(workspace.box.min)} to {_xyz(workspace.box.max)} m in {policy.robot.base_frame}"
     floor = "" if workspace.floor_z_m is None else f" and the floor at z = {workspace.floor_z_m:g} m"
-    yield "links", f"{workspace.margin_m * 1000:g} mm clear of {len(workspace.keep_out)} zone(s){floor}"
+    yield "objects", f"links keep clear of objects{floor}"
+    yield "  margin", _cover(policy, object_margin_m(policy))
     for number, zone in enumerate(workspace.keep_out, 1):
-        yield f"zone {number}", _describe(zone)
+        yield f"zone {number}", _describe(zone) + ("; people may be here" if zone.people else "")
+        yield "  margin", _cover(policy, zone_margin_m(policy, zone), people=zone.people)
+    for slow in workspace.slow_zones:
+        limits = (
+            f"{limit:g} {unit}" for limit, unit in ((slow.max_speed_mps, "m/s"), (slow.max_force_n, "N")) if limit
+        )
+        yield "slow zone", f"{_describe(slow)}; at most {' and '.join(limits)}"
     if pairs := policy.robot.ignored_collision_pairs:
         yield "may touch", ", ".join(" and ".join(pair) for pair in pairs)
-    yield "speed", f"{motion.max_tcp_speed_mps:g} m/s at the TCP, {motion.max_velocity_scaling:.0%} of joint limits"
+    yield "speed", f"{motion.max_tcp_speed_mps:g} m/s at any point, {motion.max_velocity_scaling:.0%} of joint limits"
     travel = f"{motion.max_joint_step_rad:g} rad of any joint, {motion.max_cartesian_step_m:g} m of straight lines"
     yield "one plan", f"{travel}, {motion.max_duration_s:g} s"
     yield "contact", f"stops above {force.max_contact_force_n:g} N or {force.max_contact_torque_nm:g} Nm"
+    cap = f"plans slow down to keep it under {force.max_impact_n:g} N" if force.max_impact_n else "not capped"
+    yield "impact", f"estimated for {force.contact_stiffness_n_per_m / 1000:g} kN/m; {cap}"
     if "motion" in policy.tools.enabled:
         yield "watched", ", ".join(protection(policy, [Kind.MOTION]).watched)
     if "gripper" in policy.tools.enabled and (hand := policy.gripper):
@@ -82,6 +92,23 @@ def _allowances(policy: Policy) -> Iterator[tuple[str, str]]:
     kinds = ["reset_estop"] if approval.mode == "never" else approval.require_for
     asked = ", ".join(plans if kind == "execute" else kind for kind in kinds)
     yield "approval", f"by the {' or the '.join(approval.channels)}, for {asked}"
+    if "motion" in policy.tools.enabled:
+        yield "jobs", f"one approval may cover up to {approval.max_job_s:g} s" if approval.max_job_s else "switched off"
+
+
+def _cover(policy: Policy, margin_m: float, *, people: bool = False) -> str:
+    """Say what a margin leaves room for. The guard stops an arm that has used up half of it."""
+    motion, give_m_per_n = policy.motion, policy.force.give_m_per_n
+    creep_mps = min(CREEP_MPS, motion.max_tcp_speed_mps)
+    full_m = margin_m + lead_s(policy, people=people) * (motion.max_tcp_speed_mps - creep_mps)
+    text = f"{1000 * margin_m:g} mm at {creep_mps:g} m/s, and {1000 * full_m:.0f} mm at full speed. "
+    if (spare_m := margin_m - lead_s(policy) * creep_mps) < 0:
+        return text + f"It does NOT cover tracking and a stop, which need {1000 * (margin_m - spare_m):.0f} mm"
+    if spare_m >= 2 * give_m(policy):
+        text += "It covers tracking, a stop and any push under the force limit"
+    else:
+        text += f"It covers tracking, a stop and a push of {spare_m / give_m_per_n / 2:.1f} N"
+    return text + (f". Within {1000 * (margin_m + policy.approval.near_people_m):g} mm a plan asks" if people else "")
 
 
 def _gaps(policy: Policy) -> Iterator[str]:

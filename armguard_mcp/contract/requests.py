@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from armguard_mcp.contract.shapes import Position, Quaternion, Shape, Vector3
+from armguard_mcp.contract.shapes import Position, Quaternion, Region, Shape, Vector3
 
 MAX_WAYPOINTS = 50
 
@@ -78,6 +78,18 @@ class PlanPlace(Scaled):
 
 class ExecutePlan(Shape):
     plan_id: Name
+
+
+class SkillRuns(Shape):
+    name: Name
+    count: int = Field(ge=1, le=100)
+
+
+class RequestJob(Shape):
+    region: Region = Field(description="The box that the tool point stays in, from where it starts; base frame")
+    duration_s: Positive
+    summary: str = Field(min_length=1, max_length=200, description="What you will do, for the human")
+    skills: list[SkillRuns] = Field([], max_length=16)
 
 
 class GripperMove(Shape):

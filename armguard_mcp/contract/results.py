@@ -59,6 +59,7 @@ class SafetyStatus(Shape):
     dry_run: bool
     force_violation_latched: bool
     last_violation: Violation | None
+    last_violation_at: str | None
     executing_plan_id: str | None
     running: list[str]
     simulated: bool
@@ -70,6 +71,8 @@ class SafetyStatus(Shape):
     not_watched: list[str]
     uncommanded_motion_at: str | None
     every_motion_asks: bool
+    job: str | None
+    past_collisions: list[str]
     speed_override: Number
     note: str
 
@@ -165,6 +168,8 @@ class PlanSummary(Shape):
     max_joint_acceleration_ratio: Number
     max_joint_travel_rad: Number
     tcp_path_length_m: Number
+    peak_speed_mps: Number
+    estimated_impact_n: Number | None
     clearance: Clearance | None
     velocity_scaling: Number
     acceleration_scaling: Number

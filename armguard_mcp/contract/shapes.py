@@ -52,6 +52,17 @@ class Position(Vector3):
         return self
 
 
+class Region(Shape):
+    min: Position
+    max: Position
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if any(low >= high for low, high in zip(self.min.xyz, self.max.xyz, strict=True)):
+            raise ValueError("min must be below max in each of x, y and z")
+        return self
+
+
 class Quaternion(Shape):
     x: Number
     y: Number
@@ -99,9 +110,10 @@ class Violation(Shape):
 
 
 class Clearance(Shape):
-    """The closest approach of any link to a zone or to the floor."""
+    """The closest approach of any link to a zone, an object or the floor."""
 
     distance_m: Number
     link: str
     zone: str
     time_s: Number = 0.0
+    margin_m: Number = 0.0

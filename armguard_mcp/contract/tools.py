@@ -67,6 +67,9 @@ _TABLE = (
          "Draw a plan's start, path and end among the zones and objects. It works for a rejected plan too."),
     Tool("execute_plan", "motion", "DO", ask.ExecutePlan, get.ExecutionReport,
          "MOVE THE ARM along a plan, once, and wait until it is at rest. May ask a human. Cancelling stops the arm."),
+    Tool("request_job", "motion", "O", ask.RequestJob, get.Action,
+         "Ask a human once for a whole job. Until it ends, your large motions within the region do not ask, nor do the "
+         "named skills. A stop, a fault or a decline ends it."),
     Tool("get_motion_status", "motion", "RI", ask.NoArguments, get.MotionStatus,
          "Read the progress of the running motion and how the last one ended."),
     Tool("gripper_move", "gripper", "DO", ask.GripperMove, get.Action,

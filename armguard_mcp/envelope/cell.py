@@ -15,7 +15,7 @@ from armguard_mcp.envelope.exemptions import (
     never_moves,
     turns_on_the_spot,
 )
-from armguard_mcp.envelope.scene import Pair
+from armguard_mcp.envelope.scene import Berth, Pair
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Link, load_links, shapeless_links
 from armguard_mcp.model.objects import SceneObject, position_and_xyzw
@@ -25,6 +25,7 @@ from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery
 from armguard_mcp.model.rotations import pose_matrix
 from armguard_mcp.model.stretches import bare_stretches
 from armguard_mcp.policy import Policy, PolicyError, Problem, Zone
+from armguard_mcp.policy.margins import object_margin_m, zone_margin_m
 
 FLOOR = "floor"
 
@@ -65,14 +66,14 @@ class Cell(NamedTuple):
 
     Attributes:
         links: The links of the arm and its base, base first, with the bare stretches of the chain.
-        obstacles: The zones and the floor.
+        obstacles: The zones and the floor, each with its berth.
         exempt: The links that need not keep from one of those.
         link_pairs: The pairs of links that must keep apart.
         notes: What was exempted, left out or approximated.
     """
 
     links: list[Link]
-    obstacles: list[Obstacle]
+    obstacles: dict[Obstacle, Berth]
     exempt: set[tuple[Link, Obstacle]]
     link_pairs: list[Pair]
     notes: list[str]
@@ -147,25 +148,28 @@ def _links(policy: Policy, arm: Arm, problems: list[Problem]) -> tuple[list[Link
 
 def _obstacles(
     policy: Policy, arm: Arm, links: list[Link], home: Home, pad_m: float, problems: list[Problem]
-) -> tuple[list[Obstacle], set[tuple[Link, Obstacle]], list[str]]:
+) -> tuple[dict[Obstacle, Berth], set[tuple[Link, Obstacle]], list[str]]:
     workspace = policy.workspace
     # Each obstacle with its place in the policy, the links that are exempt by name, and those that are exempt unasked.
-    entries = []
+    entries, berths = [], {}
     for zone in workspace.keep_out:
         obstacle = zone_obstacle(zone)
         named = [link for link in links if link.is_among(zone.exempt_links)]
         unasked = [link for link in links if never_moves(arm, link.name) or home.stands_in(link, obstacle)]
+        berths[obstacle] = Berth(zone_margin_m(policy, zone), True, zone.name if zone.people else None)
         entries.append((obstacle, f"workspace.keep_out.{zone.name}", named, unasked))
     if workspace.floor_z_m is not None:
         base = [link for link in links if link.body == 0]
         level = [link for link in links if keeps_its_height(arm, link.name)]
-        entries.append((_floor(workspace.floor_z_m, arm), "workspace.floor_z_m", base, level))
+        berths[floor := _floor(workspace.floor_z_m, arm)] = Berth(object_margin_m(policy))
+        entries.append((floor, "workspace.floor_z_m", base, level))
 
     exempt: set[tuple[Link, Obstacle]] = set()
-    notes, margin_m = [], workspace.margin_m + pad_m
+    notes = []
     for obstacle, path, named, unasked in entries:
+        margin_m = berths[obstacle].margin_m
         exempt.update((link, obstacle) for link in (*named, *unasked))
-        near = [link for link in links if link not in named and home.is_within(Pair(link, obstacle), margin_m)]
+        near = [link for link in links if link not in named and home.is_within(Pair(link, obstacle), margin_m + pad_m)]
         what = "the floor" if isinstance(obstacle, Floor) else f"zone {obstacle.name}"
         if excused := [link for link in near if link in unasked]:
             notes.append(f"{_names(excused)}: exempt from {what}, being in it at home and unable to move out")
@@ -176,11 +180,11 @@ def _obstacles(
                 else "move the zone, list them in its exempt_links"
             )
             reason = (
-                f"at home, these links are in {what} or within workspace.margin_m ({workspace.margin_m:g} m) of it: "
+                f"at home, these links are in {what} or within its margin of {margin_m:g} m: "
                 f"{_names(stuck)}; {fix}, or change robot.home_joint_positions"
             )
             problems.append(Problem(path, reason))
-    return [entry[0] for entry in entries], exempt, notes
+    return berths, exempt, notes
 
 
 def is_ignored(policy: Policy, link: Link, other: str) -> bool:
@@ -209,7 +213,7 @@ def _link_pairs(
 
 
 def zone_obstacle(zone: Zone) -> Obstacle:
-    """A keep-out zone as an obstacle, without the margin."""
+    """A zone as an obstacle, without the margin."""
     pose = pose_matrix(zone.center_m, zone.xyzw)
     match zone.shape:
         case "box":

@@ -11,18 +11,18 @@ from typing import Literal
 
 import numpy as np
 
-from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.contract.shapes import Clearance, Violation
 from armguard_mcp.envelope.envelope import Envelope
 from armguard_mcp.envelope.fidelity import Fidelity
 from armguard_mcp.envelope.form import form_violations
 from armguard_mcp.envelope.speed import BOUND_EXCESS
 from armguard_mcp.envelope.touch import TOUCH_SPEED_MPS
-from armguard_mcp.envelope.verdict import Conditions, Verdict
+from armguard_mcp.envelope.verdict import Conditions, Verdict, closest_of
 from armguard_mcp.errors import RobotError
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.goals import Goal, LineGoal, PoseGoal, point_text, pose_error
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.payload import distance_m, payload_of
+from armguard_mcp.model.payload import distance_m, payload_of, up_in
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory, joined, standing
 
@@ -158,20 +158,22 @@ def after_finger_move(
     tcp_pose, held = arm.tcp_pose(q), around.held
     if move.kind == "grasp" and target:
         others = tuple(each for each in around.objects if each != target)
-        return replace(around, held=payload_of(target, tcp_pose), objects=others)
+        return replace(around, held=payload_of(target, tcp_pose), held_up=up_in(tcp_pose), objects=others)
     if held and move.width_m > (opening_m or 0.0):
         placed = () if held.name is None else (held.placed(tcp_pose),)
-        return replace(around, held=None, objects=around.objects + placed)
+        return replace(around, held=None, held_up=None, objects=around.objects + placed)
     return around
 
 
 def combine(envelope: Envelope, steps: Sequence[Step]) -> tuple[Trajectory, Verdict]:
     """Return the path and the verdict of some steps as one plan. The path is for show: the legs are what is sent."""
     trajectory = joined([step.trajectory for step in steps])
-    travel_rad, too_much = envelope.judge_whole(trajectory)
+    verdicts = [step.verdict for step in steps]
+    has_long_load = any(each.has_long_load for each in verdicts)
+    travel_rad, too_much = envelope.judge_whole(trajectory, has_long_load=has_long_load)
     said = {found.code for found in too_much}  # what the whole breaks need not be said again of a leg
     violations: list[Violation] = []
-    clearances, start_s = [], 0.0
+    clearances, start_s = list[Clearance](), 0.0
     for number, step in enumerate(steps, start=1):
         where = f"Step {number} ({step.name})"
         violations += [
@@ -179,18 +181,26 @@ def combine(envelope: Envelope, steps: Sequence[Step]) -> tuple[Trajectory, Verd
             for found in step.verdict.violations
             if found.code not in said
         ]
-        if closest := step.verdict.clearance:
-            clearances.append(closest.model_copy(update={"time_s": start_s + closest.time_s}))
+        clearances += [each.model_copy(update={"time_s": start_s + each.time_s}) for each in step.verdict.clearances]
         start_s += step.trajectory.duration_s
-    verdicts = [step.verdict for step in steps]
+    fastest = max(verdicts, key=lambda each: each.peak_speed_mps)
+    corners_m = np.array([corner for each in verdicts for corner in each.tcp_bounds_m] or np.zeros((1, 3)))
     return trajectory, Verdict(
         violations=(*violations, *too_much),
-        clearance=min(clearances, key=lambda closest: closest.distance_m, default=None),
+        clearances=tuple(clearances),
+        nearest_zone=closest_of(each.nearest_zone for each in verdicts),
         max_joint_velocity_ratio=max(each.max_joint_velocity_ratio for each in verdicts),
         max_joint_acceleration_ratio=max(each.max_joint_acceleration_ratio for each in verdicts),
         max_joint_travel_rad=travel_rad,
         tcp_path_length_m=sum(each.tcp_path_length_m for each in verdicts),
         peak_tcp_speed_mps=max(each.peak_tcp_speed_mps for each in verdicts),
+        peak_speed_mps=fastest.peak_speed_mps,
+        fastest_link=fastest.fastest_link,
+        impact_n=max(filter(None, (each.impact_n for each in verdicts)), default=None),
+        force_limit_n=min(filter(None, (each.force_limit_n for each in verdicts)), default=None),
+        tilt_rad=max(each.tilt_rad for each in verdicts),
+        tcp_bounds_m=(tuple(corners_m.min(axis=0).tolist()), tuple(corners_m.max(axis=0).tolist())),
+        has_long_load=has_long_load,
         speed_fraction=max(each.speed_fraction for each in verdicts),
     )
 

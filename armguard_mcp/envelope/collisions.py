@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from armguard_mcp.contract.shapes import Clearance, Violation
 from armguard_mcp.envelope.cell import Floor, Thing
 from armguard_mcp.envelope.rules import report
-from armguard_mcp.envelope.scene import Finding, Scene
+from armguard_mcp.envelope.scene import Berth, Finding, Scene
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.verdict import at_time, xyz
 from armguard_mcp.model.geometry import Link, Opening
@@ -32,40 +32,36 @@ _WATCH_SLACK = 0.5  # outside the margin the figure decides nothing, and the cal
 
 
 class Contacts(NamedTuple):
-    """The pairs that come too close, and the least clearance. If not `complete`, the budget ran out first."""
+    """The pairs that come too close, and the least clearance by berth. If not `complete`, the budget ran out first."""
 
     findings: list[Finding]
-    clearance: Clearance | None
+    clearances: dict[Berth, Clearance]
     complete: bool
 
 
 class CollisionRules:
-    """Keeps the links a margin from the obstacles, and apart from each other."""
+    """Keeps the links each obstacle's margin from it, and apart from each other."""
 
     def __init__(self, policy: Policy, scene: Scene, payload: Link | None) -> None:
-        self.margin_m = policy.workspace.margin_m
         self._floor_z_m = policy.workspace.floor_z_m
         self._scene, self._payload = scene, payload
 
     def contacts(self, sweep: Sweep, opening_m: Opening, budget: Budget) -> Contacts:
         """Check a motion, or a posture as a sweep of one knot."""
-        moves = len(sweep.times_s) > 1
+        scene, moves = self._scene, len(sweep.times_s) > 1
         pad_m = MOTION_PAD_M if moves else POSTURE_PAD_M
-        required_m = self.margin_m + pad_m
-        blocks = self._scene.blocks(sweep.poses)
+        blocks = scene.blocks(sweep.poses)
         findings: list[Finding] = []
-        closest = None
+        seen: list[Finding] = []
         try:
-            for finding in self._scene.near_obstacles(blocks, opening_m, DistanceQuery(required_m, math.inf), budget):
-                if finding.distance_m < required_m:
-                    findings.append(finding)
-                if closest is None or finding.distance_m < closest.distance_m:
-                    closest = finding
-            findings.extend(self._scene.near_each_other(blocks, opening_m, pad_m, budget))
+            for found in scene.near_obstacles(blocks, opening_m, lambda m: DistanceQuery(m + pad_m, math.inf), budget):
+                seen.append(found)
+                if found.distance_m < found.berth.margin_m + pad_m:
+                    findings.append(found)
+            findings.extend(scene.near_each_other(blocks, opening_m, pad_m, budget))
         except OutOfBudget:
-            return Contacts(findings, None, complete=False)
-        clearance = _clearance(closest, sweep.time_at(closest.knot), CHORD_ERROR_M * moves) if closest else None
-        return Contacts(findings, clearance, complete=True)
+            return Contacts(findings, {}, complete=False)
+        return Contacts(findings, self._closest(seen, sweep, CHORD_ERROR_M * moves), complete=True)
 
     def violations(self, findings: list[Finding], sweep: Sweep) -> list[Violation]:
         """One violation for each zone, naming every link that breaks it, and one for each pair of links."""
@@ -79,49 +75,63 @@ class CollisionRules:
         intrusions = (self._intrusion(obstacle, found, sweep) for obstacle, found in by_obstacle.items())
         return [violation for found in intrusions for violation in found] + violations
 
-    def clearance(self, poses: Array, opening_m: Opening, budget: Budget) -> Clearance | None:
-        """The least clearance of one posture, given as the poses of one knot."""
-        query = DistanceQuery(self.margin_m, math.inf, slack=_WATCH_SLACK)
-        try:
-            findings = list(self._scene.near_obstacles(self._scene.blocks(poses), opening_m, query, budget))
-        except OutOfBudget:
-            return self.unknown_clearance()
-        return _clearance(min(findings, key=lambda finding: finding.distance_m), 0.0, 0.0) if findings else None
+    def clearances(self, posture: Sweep, opening_m: Opening, budget: Budget, *, within_margin: bool) -> list[Clearance]:
+        """The least clearance of one posture for each berth, nearest first."""
 
-    def unknown_clearance(self) -> Clearance | None:
-        """A clearance of zero, for when nothing could be measured. None if there is no obstacle."""
-        return Clearance(distance_m=0.0, link="unknown", zone="unknown") if self._scene.obstacles else None
+        def query_for(margin_m: float) -> DistanceQuery:
+            return DistanceQuery(margin_m, margin_m if within_margin else math.inf, slack=_WATCH_SLACK)
+
+        try:
+            seen = list(self._scene.near_obstacles(self._scene.blocks(posture.poses), opening_m, query_for, budget))
+        except OutOfBudget:
+            return self.unknown_clearances()
+        return list(self._closest(seen, posture, 0.0).values())
+
+    def unknown_clearances(self) -> list[Clearance]:
+        """A clearance of zero for each margin, for when nothing could be measured."""
+        margins_m = dict.fromkeys(self._scene.margins_m.tolist())
+        return [Clearance(distance_m=0.0, link="unknown", zone="unknown", margin_m=each) for each in margins_m]
 
     def clear_motion(self, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
         """Whether a motion clears every bound by `PLANNING_PAD_M`. Raises `OutOfBudget`."""
-        required_m = self.margin_m + PLANNING_PAD_M
-        if self._scene.surely_too_close(sweep.poses[:, :: -math.ceil(len(sweep.times_s) / 8)], required_m).any():
+        if self._scene.surely_too_close(sweep.poses[:, :: -math.ceil(len(sweep.times_s) / 8)], PLANNING_PAD_M).any():
             return False
         blocks = self._scene.blocks(sweep.poses)
-        query = DistanceQuery(required_m, required_m, any_breach=True)
         return not (
-            any(self._scene.near_obstacles(blocks, opening_m, query, budget))
+            any(self._scene.near_obstacles(blocks, opening_m, _planning_query, budget))
             or any(self._scene.near_each_other(blocks, opening_m, PLANNING_PAD_M, budget))
         )
 
     def clear_postures(self, poses: Array, opening_m: Opening) -> NDArray[np.bool_]:
         """Which of some unrelated postures clear every bound by `PLANNING_PAD_M`."""
-        margin_m = self.margin_m + PLANNING_PAD_M
-        clear = (~self._scene.surely_too_close(poses, margin_m)).tolist()
-        for posture, pair in self._scene.suspects(poses, margin_m, PLANNING_PAD_M):
+        clear = (~self._scene.surely_too_close(poses, PLANNING_PAD_M)).tolist()
+        for posture, pair in self._scene.suspects(poses, PLANNING_PAD_M, PLANNING_PAD_M):
             if clear[posture]:
-                required_m = margin_m if isinstance(pair.other, Obstacle) else PLANNING_PAD_M
-                query, budget = DistanceQuery(required_m, required_m, any_breach=True), Budget(_STEPS_PER_POSTURE)
+                query, budget = _planning_query(self._scene.berth(pair.other).margin_m), Budget(_STEPS_PER_POSTURE)
                 try:
                     clear[posture] = not pair.approach(poses[:, posture : posture + 1], opening_m, query, budget)
                 except OutOfBudget:
                     clear[posture] = False
         return np.array(clear, dtype=bool)
 
+    def _closest(self, findings: list[Finding], sweep: Sweep, error_m: float) -> dict[Berth, Clearance]:
+        closest: dict[Berth, Clearance] = {}
+        for (link, other, _), distance_m, knot, berth in sorted(findings, key=lambda finding: finding.distance_m):
+            if berth not in closest:
+                closest[berth] = Clearance(
+                    distance_m=max(distance_m - error_m, 0.0),
+                    link=link.name,
+                    zone=other.name,
+                    time_s=sweep.time_at(knot),
+                    margin_m=berth.margin_m,
+                )
+        return closest
+
     def _intrusion(self, obstacle: Obstacle, findings: list[Finding], sweep: Sweep) -> list[Violation]:
         worst, links = findings[0], list(dict.fromkeys(finding.pair.link.name for finding in findings))
         time_s, position_m = sweep.time_at(worst.knot), sweep.tcp_m[round(worst.knot)].tolist()
         distance_m = max(worst.distance_m - CHORD_ERROR_M * (len(sweep.times_s) > 1), 0.0)
+        margin_m = worst.berth.margin_m
         if isinstance(obstacle, Floor):
             what, aim = f"the floor at z = {self._floor_z_m:g} m", "higher"
         elif isinstance(obstacle, Thing):
@@ -134,7 +144,7 @@ class CollisionRules:
         also = f" Also too close: {', '.join(links[1:])}." if links[1:] else ""
         message = (
             f"{links[0]} {how} {what}{at_time(time_s)}, with the TCP at {xyz(position_m)} m.{also} Every link must "
-            f"stay more than {1000 * self.margin_m:g} mm clear: aim {aim}, or turn the hand away from it."
+            f"stay more than {1000 * margin_m:g} mm clear: aim {aim}, or turn the hand away from it."
         )
         if self._payload and links[0] == self._payload.name and isinstance(obstacle, Floor | Thing):
             message += " What is held may be lifted straight up from its support, and lowered straight onto one."
@@ -145,7 +155,7 @@ class CollisionRules:
             links=links,
             position=position_m,
             clearance_m=distance_m,
-            margin_m=self.margin_m,
+            margin_m=margin_m,
             time_s=time_s,
         )
 
@@ -157,9 +167,8 @@ def too_close(link: Link, obstacle: Obstacle, message: str, **detail: Any) -> li
     return report(code, message, zone=obstacle.name, link=link.name, **detail)
 
 
-def _clearance(finding: Finding, time_s: float, error_m: float) -> Clearance:
-    distance_m = max(finding.distance_m - error_m, 0.0)
-    return Clearance(distance_m=distance_m, link=finding.pair.link.name, zone=finding.pair.other.name, time_s=time_s)
+def _planning_query(margin_m: float) -> DistanceQuery:
+    return DistanceQuery(margin_m + PLANNING_PAD_M, margin_m + PLANNING_PAD_M, any_breach=True)
 
 
 def _self_collision(finding: Finding, sweep: Sweep) -> list[Violation]:

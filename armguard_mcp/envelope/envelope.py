@@ -11,6 +11,7 @@ from armguard_mcp.envelope.escape import NoEscape, check_escape
 from armguard_mcp.envelope.form import duration_violations, form_violations, malformed
 from armguard_mcp.envelope.handling import drop_violations, fall_m, finger_violations, is_expected
 from armguard_mcp.envelope.joints import JointRules
+from armguard_mcp.envelope.risks import hit_violations, people_violations, tilt
 from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.scene import Finding
 from armguard_mcp.envelope.singularity import SingularityRule
@@ -18,13 +19,13 @@ from armguard_mcp.envelope.speed import SpeedRules, Speeds
 from armguard_mcp.envelope.spline import SplineBounds
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.touch import OVERTRAVEL_M, TouchExemption, aim
-from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Remainder, Verdict, first_sentence
+from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Remainder, Verdict, closest_of, first_sentence
 from armguard_mcp.envelope.workspace import WorkspaceRules
-from armguard_mcp.envelope.world import CollisionWorlds
+from armguard_mcp.envelope.world import CollisionWorld, CollisionWorlds
 from armguard_mcp.model.arm import Arm
-from armguard_mcp.model.geometry import Opening
+from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.proximity import Budget, OutOfBudget
+from armguard_mcp.model.proximity import Budget, DistanceQuery, OutOfBudget
 from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
@@ -35,6 +36,7 @@ _SEGMENT_STEPS = 3_000
 _WATCH_STEPS = 1_000
 _SINGULARITY_ROOM = 5e-4
 _OPENING_NOISE_M = 0.002
+_PLANNING_SPARE_M = 0.002
 _TRAVEL_SAMPLES = 2000
 _BARE = Conditions()
 
@@ -69,40 +71,49 @@ class Envelope:
         """Every rule that the trajectory breaks, along the spline that the controller will follow."""
         if violations := form_violations(trajectory, self.arm.joint_names) + self._unknown_joints(conditions):
             return Verdict(tuple(violations))
+        world = self._worlds.of(conditions)
         if violations := duration_violations(trajectory.duration_s, self.policy.motion.max_duration_s):
-            return self._judge_points(trajectory, violations)
+            return self._judge_points(trajectory, world, violations)
         opening_m = self._opening_m(conditions.opening_m)
         if len(trajectory.times_s) == 1:
-            violations, clearance = self._judge_posture(trajectory.positions_rad, opening_m, conditions)
-            return Verdict((*violations, *self._joints.goal_violations(trajectory.positions_rad[0])), clearance)
-        spline, world = SplineBounds(trajectory), self._worlds.of(conditions)
+            posture = Sweep(self.arm, np.zeros(1), trajectory.positions_rad)
+            violations, contacts = self._judge_posture(posture, opening_m, conditions)
+            return self._verdict(violations, posture, contacts, conditions)
+        spline, budget = SplineBounds(trajectory), Budget(_JUDGE_STEPS)
         try:
             sweep = world.sweeper.along(spline)
         except OutOfBudget:
-            return self._judge_points(trajectory, _over_budget())
+            return self._judge_points(trajectory, world, _over_budget())
 
-        budget = Budget(_JUDGE_STEPS)
         breaches = self._breaches(sweep, spline)
-        travel_rad, too_far = self._joints.travel(sweep.positions_rad)
+        travel_rad, too_far = self._joints.travel(sweep.positions_rad, has_long_load=world.has_long_load)
         length_m, too_long = self._workspace.length(sweep, cartesian=conditions.cartesian)
-        speeds = self._speed.measure(spline, sweep, conditions.speed_override)
+        speeds = self._speed.measure(spline, sweep, world, conditions.speed_override)
         exemption = TouchExemption(world, conditions, sweep, opening_m, speeds.tcp_speed_mps)
         breaches = [breach for breach in breaches if not exemption.excuses_breach(breach)]
-        (findings, clearance, complete), expected = self._contacts(sweep, opening_m, conditions, budget, exemption)
-        violations = [breach.violation for breach in breaches] + world.collisions.violations(findings, sweep)
-        if not complete:
+        contacts, expected = self._contacts(sweep, opening_m, conditions, budget, exemption)
+        violations = [breach.violation for breach in breaches] + world.collisions.violations(contacts.findings, sweep)
+        if not contacts.complete:
             violations += _over_budget()
         elif violations:
-            violations = self._excuse_escape(violations, sweep, speeds, breaches, findings, conditions, budget)
-        violations += too_far + too_long + speeds.violations + self._joints.goal_violations(sweep.positions_rad[-1])
-        return Verdict(
-            violations=tuple(violations),
-            clearance=clearance,
+            violations = self._excuse_escape(violations, sweep, speeds, breaches, contacts.findings, conditions, budget)
+        tilt_rad, tilted = tilt(self.policy, sweep, conditions)
+        violations += too_far + too_long + speeds.violations + tilted
+        if all(found.severity == "soft" for found in violations):  # the rest would only bury the reason for a refusal
+            violations += self._speed.local_violations(sweep, world, opening_m)
+            violations += self._risks(sweep, contacts, opening_m, conditions, budget)
+            violations += self._joints.sweep_violations(speeds.sweep_m)
+        return replace(
+            self._verdict(violations, sweep, contacts, conditions),
             max_joint_velocity_ratio=speeds.velocity_ratio,
             max_joint_acceleration_ratio=speeds.acceleration_ratio,
             max_joint_travel_rad=travel_rad,
             tcp_path_length_m=length_m,
             peak_tcp_speed_mps=speeds.tcp_speed_mps,
+            peak_speed_mps=speeds.point_speed_mps,
+            fastest_link=speeds.fastest_link,
+            impact_n=speeds.impact_n,
+            tilt_rad=tilt_rad,
             speed_fraction=speeds.speed_fraction,
             expected=expected,
         )
@@ -148,13 +159,14 @@ class Envelope:
         except OutOfBudget:
             return Remainder(tuple(_over_budget()), now, expected)
         violations = world.collisions.violations([found for found in findings if found not in excused], rest)
-        expected |= {(scene.links.index(pair.link), scene.obstacles.index(pair.other)) for pair, _, _ in excused}
+        expected |= {(scene.links.index(pair.link), scene.obstacles.index(pair.other)) for pair, *_ in excused}
         return Remainder(tuple(violations if complete else [*violations, *_over_budget()]), now, expected)
 
-    def judge_whole(self, trajectory: Trajectory) -> tuple[float, list[Violation]]:
+    def judge_whole(self, trajectory: Trajectory, *, has_long_load: bool) -> tuple[float, list[Violation]]:
         """Judge a plan's legs joined into one: the greatest joint travel [rad], and travel and duration violations."""
         times_s = np.union1d(trajectory.times_s, np.linspace(0.0, trajectory.duration_s, _TRAVEL_SAMPLES))
-        travel_rad, too_far = self._joints.travel(trajectory.sample(np.append(0.0, times_s))[0])
+        positions_rad = trajectory.sample(np.append(0.0, times_s))[0]
+        travel_rad, too_far = self._joints.travel(positions_rad, has_long_load=has_long_load)
         return travel_rad, too_far + duration_violations(trajectory.duration_s, self.policy.motion.max_duration_s)
 
     def judge_posture(
@@ -164,8 +176,9 @@ class Envelope:
         postures = np.array([q], dtype=float)
         if postures.shape != (1, len(self.arm.joint_names)) or not np.isfinite(postures).all():
             return tuple(malformed(f"a posture must be {len(self.arm.joint_names)} finite joint positions"))
+        posture = Sweep(self.arm, np.zeros(1), postures)
         return tuple(
-            self._unknown_joints(around) or self._judge_posture(postures, self._opening_m(opening_m), around)[0]
+            self._unknown_joints(around) or self._judge_posture(posture, self._opening_m(opening_m), around)[0]
         )
 
     def judge_fingers(self, q: Vector, opening_m: float, swept_m: Opening, around: Conditions) -> list[Violation]:
@@ -207,20 +220,62 @@ class Envelope:
         """An upper bound on how far any point of a link on `other_joints` has moved. Infinite if one is unknown."""
         return max(self._worlds.shifts_m(before, after), default=0.0)
 
-    def clearance_at(
+    def clearances_at(
         self,
         q: Vector,
         opening_m: float | Opening | None = None,
         around: Conditions = _BARE,
         expected: Expected = frozenset(),
-    ) -> Clearance | None:
-        """A lower bound on one posture's distance to the obstacles. None if no link has any to keep from."""
+        *,
+        within_margin: bool = False,
+    ) -> list[Clearance]:
+        """Lower bounds on one posture's distance to the obstacles, one or more for each margin, nearest first."""
         postures = np.array([q], dtype=float)
         if not np.isfinite(postures).all() or self._worlds.unknown_joints(around):
-            return self._worlds.at_zero(around).collisions.unknown_clearance()
-        collisions = self._worlds.of(around, expected).collisions
-        poses = self.arm.body_poses(postures[0])[:, None]
-        return collisions.clearance(poses, self._opening_m(opening_m), Budget(_WATCH_STEPS))
+            return self._worlds.at_zero(around).collisions.unknown_clearances()
+        collisions, posture = self._worlds.of(around, expected).collisions, Sweep(self.arm, np.zeros(1), postures)
+        budget = Budget(_WATCH_STEPS)
+        return collisions.clearances(posture, self._opening_m(opening_m), budget, within_margin=within_margin)
+
+    def overspeed(self, q: Vector, velocities_radps: Vector, around: Conditions, *, is_proven: bool) -> str | None:
+        """Say which link of a measured arm is faster than the cap, or than its place allows.
+
+        On a proven path, the room near an obstacle is there to be strayed into, so only slow zones count.
+        """
+        cap_mps = self.policy.motion.max_tcp_speed_mps * (1.0 if is_proven else around.speed_override)
+        world, poses = self._worlds.at_zero(around), self.arm.body_poses(np.array([q], dtype=float))
+        speeds_mps = world.pace.links.at(poses, np.array([velocities_radps], dtype=float)).link_speeds_mps
+        if speeds_mps.max() > cap_mps:
+            link = world.scene.links[int(speeds_mps.argmax())]
+            return f"{link.name} moves at {speeds_mps.max():.3f} m/s, over the cap of {cap_mps:g} m/s"
+        opening_m, spare_m = self._opening_m(around.opening_m), np.zeros(1)
+        found = world.pace.raise_shares(np.ones(1), poses, speeds_mps, opening_m, spare_m, slow_zones_only=is_proven)
+        return f"{found[-1]}, over the {found[-1].allowed_mps:.3g} m/s allowed there" if found else None
+
+    def force_limit_n(self, q: Vector, around: Conditions) -> float | None:
+        """The lowest force limit among the slow zones that a posture is in, if any has one."""
+        return self._force_limit_n(Sweep(self.arm, np.zeros(1), np.array([q], dtype=float)), around)
+
+    def links(self, around: Conditions) -> tuple[Link, ...]:
+        """The arm's links, with what it carries."""
+        return self._worlds.at_zero(around).scene.links
+
+    def world(self, conditions: Conditions) -> CollisionWorld:
+        """For a planner: the links and obstacles under these conditions, which must give every other joint."""
+        return self._worlds.of(conditions)
+
+    def speed_shares(self, qs: Array, velocities_radps: Array, conditions: Conditions, least: Array) -> Array:
+        """For a planner: each state's speed as a share of what the caps on points, places and impact allow it.
+
+        `least` holds the shares by other limits, which are returned where they are greater.
+        """
+        pace, poses = self._worlds.at_zero(conditions).pace, self.arm.body_poses(qs)
+        speeds_mps, _, energies_j = pace.links.at(poses, velocities_radps)
+        cap_mps = self.policy.motion.max_tcp_speed_mps * max(conditions.speed_override, 1e-12)
+        shares: Array = np.maximum(np.maximum(speeds_mps.max(axis=1) / cap_mps, pace.impact_shares(energies_j)), least)
+        spare_m = np.full(len(qs), _PLANNING_SPARE_M)
+        pace.raise_shares(shares, poses, speeds_mps, self._opening_m(conditions.opening_m), spare_m)
+        return shares
 
     def clear_postures(self, qs: Array, conditions: Conditions) -> NDArray[np.bool_]:
         """For a planner: which postures break no hard position rule. It errs toward no, by under a millimetre."""
@@ -297,7 +352,7 @@ class Envelope:
         try:
             expected = frozenset(
                 (scene.links.index(pair.link), scene.obstacles.index(pair.other))
-                for pair, _, _ in contacts.findings
+                for pair, *_ in contacts.findings
                 if (exemption and exemption.excuses_pair(pair, budget))
                 or is_expected(pair, world, sweep, opening_m, budget)
             )
@@ -307,21 +362,55 @@ class Envelope:
             contacts = self._worlds.of(conditions, expected).collisions.contacts(sweep, opening_m, budget)
         return contacts, expected
 
-    def _judge_posture(
-        self, postures: Array, opening_m: Opening, around: Conditions
-    ) -> tuple[list[Violation], Clearance | None]:
-        sweep = Sweep(self.arm, np.zeros(1), postures)
-        (findings, clearance, complete), _ = self._contacts(sweep, opening_m, around, Budget(_JUDGE_STEPS))
+    def _judge_posture(self, sweep: Sweep, opening_m: Opening, around: Conditions) -> tuple[list[Violation], Contacts]:
+        contacts, _ = self._contacts(sweep, opening_m, around, Budget(_JUDGE_STEPS))
         violations = [breach.violation for breach in self._breaches(sweep)]
-        violations += self._worlds.of(around).collisions.violations(findings, sweep)
-        return violations if complete else [*violations, *_over_budget()], clearance
+        violations += self._worlds.of(around).collisions.violations(contacts.findings, sweep)
+        return violations if contacts.complete else [*violations, *_over_budget()], contacts
 
-    def _judge_points(self, trajectory: Trajectory, refusal: list[Violation]) -> Verdict:
+    def _judge_points(self, trajectory: Trajectory, world: CollisionWorld, refusal: list[Violation]) -> Verdict:
         """Refuse a trajectory that is too long to sweep, adding the joint rules that its points alone break."""
         breaches = self._joints.breaches(trajectory.times_s, trajectory.positions_rad)
-        travel_rad, too_far = self._joints.travel(trajectory.positions_rad)
+        travel_rad, too_far = self._joints.travel(trajectory.positions_rad, has_long_load=world.has_long_load)
         violations = (*refusal, *(breach.violation for breach in breaches), *too_far)
         return Verdict(violations, max_joint_travel_rad=travel_rad)
+
+    def _verdict(
+        self, violations: list[Violation], sweep: Sweep, contacts: Contacts, conditions: Conditions
+    ) -> Verdict:
+        """What a motion and a posture have in common."""
+        return Verdict(
+            violations=(*violations, *self._joints.goal_violations(sweep.positions_rad[-1])),
+            clearances=tuple(contacts.clearances.values()),
+            nearest_zone=closest_of(closest for berth, closest in contacts.clearances.items() if berth.is_zone),
+            force_limit_n=self._force_limit_n(sweep, conditions),
+            tcp_bounds_m=(tuple(sweep.tcp_m.min(axis=0).tolist()), tuple(sweep.tcp_m.max(axis=0).tolist())),
+            has_long_load=self._worlds.at_zero(conditions).has_long_load,
+        )
+
+    def _risks(
+        self, sweep: Sweep, contacts: Contacts, opening_m: Opening, conditions: Conditions, budget: Budget
+    ) -> list[Violation]:
+        world = self._worlds.of(conditions)
+        try:
+            near_people = people_violations(self.policy, world, sweep, opening_m, contacts.clearances, budget)
+            return near_people + hit_violations(world, sweep, opening_m, conditions, budget)
+        except OutOfBudget:
+            return _over_budget()
+
+    def _force_limit_n(self, sweep: Sweep, conditions: Conditions) -> float | None:
+        limits_n = {zone.name: zone.max_force_n for zone in self.policy.workspace.slow_zones if zone.max_force_n}
+        if not limits_n:
+            return None
+        zones, opening_m = self._worlds.at_zero(conditions).slow_zones, self._opening_m(conditions.opening_m)
+        found = zones.near_obstacles(
+            zones.blocks(sweep.poses), opening_m, lambda m: DistanceQuery(m, m, any_breach=True), Budget(_JUDGE_STEPS)
+        )
+        try:
+            entered = {each.pair.other.name for each in found}
+        except OutOfBudget:
+            entered = set(limits_n)
+        return min((limits_n[name] for name in entered if name in limits_n), default=None)
 
     def _excuse_escape(
         self,
@@ -338,7 +427,7 @@ class Envelope:
         kept = [violation for violation in violations if violation.severity == "soft"]
         if not broken:
             return violations
-        opening_m, margin_m = self._opening_m(conditions.opening_m), self._worlds.of(conditions).collisions.margin_m
+        opening_m = self._opening_m(conditions.opening_m)
         at_start = [
             v for v in self.judge_posture(sweep.positions_rad[0], opening_m, conditions) if v.severity == "hard"
         ]
@@ -348,7 +437,7 @@ class Envelope:
         outside = f"The arm starts outside the envelope ({', '.join(codes)})."
         hard_breaches = [breach for breach in breaches if breach.violation.severity == "hard"]
         try:
-            check_escape(sweep, speeds, hard_breaches, findings, opening_m, margin_m, budget)
+            check_escape(sweep, speeds, hard_breaches, findings, opening_m, budget)
         except NoEscape as why:
             message = f"{broken[0].message} {outside} A slow plan that only lessens that can run with approval; {why}."
             return [broken[0].model_copy(update={"message": message}), *broken[1:], *kept]
@@ -360,7 +449,7 @@ class Envelope:
 
 def _over_budget() -> list[Violation]:
     message = (
-        "The check ran out of its work budget before it could prove the motion clear. Plan a shorter move, or one "
-        "that runs less close to the zones."
+        "The check ran out of its work budget before it could prove the motion clear. Plan a move that runs less "
+        "close to the zones and objects."
     )
     return report("CHECK_BUDGET", message)

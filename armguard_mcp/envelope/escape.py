@@ -46,13 +46,12 @@ def check_escape(
     breaches: list[Breach],
     findings: list[Finding],
     opening_m: Opening,
-    margin_m: float,
     budget: Budget,
 ) -> None:
     """Raises `NoEscape` unless the motion is one, and `OutOfBudget`."""
     lessened = [_lessens(breach) for breach in breaches]
     retreats = [
-        _Retreat(finding.pair, sweep, openings_m, margin_m, budget)
+        _Retreat(finding.pair, sweep, openings_m, finding.berth.margin_m, budget)
         for finding in findings
         for openings_m in (_slices(opening_m) if finding.pair.link.is_finger else [opening_m])
     ]
@@ -100,7 +99,7 @@ class _Retreat:
         self._link, self._other = pair.shapes(opening_m)
         other = pair.other
         self._other_axes = (other.pose if isinstance(other, Obstacle) else sweep.poses[other.body, 0])[:3, :3]
-        self._margin_m = margin_m if isinstance(other, Obstacle) else 0.0
+        self._margin_m = margin_m
         self._clear_m = self._margin_m + POSTURE_PAD_M
         self._apart_m = min(_TOUCHING_M, self._clear_m)
         self._start_m = self._distance_m(0, 0)

@@ -32,7 +32,7 @@ def duration_violations(duration_s: float, limit_s: float) -> list[Violation]:
         return []
     message = (
         f"The motion would take {duration_s:.4g} s, and motion.max_duration_s is {limit_s:g}. "
-        "Raise the velocity and acceleration scaling, or plan a shorter move."
+        "Raise the velocity and acceleration scaling."
     )
     return report("DURATION", message, duration_s=duration_s, limit=limit_s)
 

@@ -109,7 +109,7 @@ def _meets_vertically(
     pair: Pair, support: Obstacle, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget
 ) -> bool:
     """Whether the payload is near its support only while it rises at the start, or comes down at the end."""
-    margin_m, path_m = world.collisions.margin_m, points_m(pair.link, sweep, opening_m)
+    margin_m, path_m = world.scene.berth(support).margin_m, points_m(pair.link, sweep, opening_m)
     heights_m = path_m[..., 2].min(axis=1) - top_m(support)
     starts_near, ends_near = (
         comes_within(pair, sweep.poses[:, [knot]], opening_m, margin_m + POSTURE_PAD_M, budget) for knot in (0, -1)

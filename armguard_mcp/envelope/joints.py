@@ -1,4 +1,4 @@
-"""JOINT_LIMIT, NEAR_JOINT_LIMIT, STEP_TOO_LARGE and LARGE_MOTION: where the joints go, and how far."""
+"""JOINT_LIMIT, NEAR_JOINT_LIMIT, STEP_TOO_LARGE, LARGE_MOTION and LONG_SWEEP: where the joints go, and how far."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,7 @@ class JointRules:
                 violations += report("NEAR_JOINT_LIMIT", message, joint=name, value=value)
         return violations
 
-    def travel(self, positions_rad: Array) -> tuple[float, list[Violation]]:
+    def travel(self, positions_rad: Array, *, has_long_load: bool) -> tuple[float, list[Violation]]:
         """The most that one joint turns along these postures, and the caps on travel that it exceeds."""
         travels_rad = np.abs(positions_rad[1:] - positions_rad[:-1]).sum(axis=0).tolist()
         most_rad = max(travels_rad)
@@ -70,14 +70,23 @@ class JointRules:
             if travel > cap_rad + _ROUNDING_RAD:
                 message = (
                     f"{name} travels {travel:.3f} rad along the path, and motion.max_joint_step_rad is {cap_rad:g}. "
-                    "Split the move into shorter plans."
+                    "Choose a nearer goal, or ask the operator to raise that limit."
                 )
                 violations += report("STEP_TOO_LARGE", message, joint=name, travel=travel, limit=cap_rad)
-        if not violations and soft_cap_rad is not None and most_rad > soft_cap_rad + _ROUNDING_RAD:
-            name = self._names[travels_rad.index(most_rad)]
-            message = f"{name} travels {most_rad:.3f} rad, and more than {soft_cap_rad:g} rad is a large motion."
-            violations += report("LARGE_MOTION", message, joint=name, travel=most_rad, limit=soft_cap_rad)
+        free = () if has_long_load else self._motion.wrist_joints
+        counted = (each for each in zip(travels_rad, self._names, strict=True) if each[1] not in free)
+        travel, name = max(counted, default=(0.0, ""))
+        if not violations and soft_cap_rad is not None and travel > soft_cap_rad + _ROUNDING_RAD:
+            message = f"{name} travels {travel:.3f} rad, and more than {soft_cap_rad:g} rad is a large motion."
+            violations += report("LARGE_MOTION", message, joint=name, travel=travel, limit=soft_cap_rad)
         return most_rad, violations
+
+    def sweep_violations(self, sweep_m: float) -> list[Violation]:
+        """LONG_SWEEP, if the point of the arm that travels furthest goes this far."""
+        if (cap_m := self._motion.soft_sweep_m) is None or sweep_m <= cap_m:
+            return []
+        message = f"A point of the arm or its load travels {sweep_m:.2f} m, and more than {cap_m:g} m is a long sweep."
+        return report("LONG_SWEEP", message, length=sweep_m, limit=cap_m)
 
     def _limit_violations(self, joint: int, value: float, time_s: float) -> list[Violation]:
         name, lower, upper = self._names[joint], float(self._lower_rad[joint]), float(self._upper_rad[joint])

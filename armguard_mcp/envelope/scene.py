@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from armguard_mcp.model.proximity import Approach, Budget, DistanceQuery, closes
 from armguard_mcp.model.rotations import Array
 
 _FEWEST_INTERVALS_PER_BLOCK = 6
+_ALL = slice(None)
 _MOST_BLOCKS = 32
 # From inside a curved mesh, many triangles are almost equally far. So a distance to a mesh is resolved only near it.
 _MESH_RANGE_M = 0.05
@@ -56,12 +57,26 @@ class Pair(NamedTuple):
         return closest_approach(self.relative_poses(poses), *self.shapes(opening_m), query, budget, self.guess)
 
 
+class Berth(NamedTuple):
+    """How far the links keep from an obstacle. Obstacles with equal berths are searched together.
+
+    Attributes:
+        is_zone: It is a zone of the policy.
+        people_in: The name of that zone, if people may be in it.
+    """
+
+    margin_m: float = 0.0
+    is_zone: bool = False
+    people_in: str | None = None
+
+
 class Finding(NamedTuple):
     """A lower bound on the distance of a pair along the chords between knots, and the knot near which it is met."""
 
     pair: Pair
     distance_m: float
     knot: float
+    berth: Berth = Berth()
 
 
 class Blocks(NamedTuple):
@@ -98,8 +113,15 @@ class Scene:
         obstacles: Sequence[Obstacle],
         exempt: Collection[tuple[Link, Obstacle]],
         link_pairs: Sequence[Pair],
+        berths: Sequence[Berth] = (),
     ) -> None:
         self.links, self.obstacles, self.link_pairs = tuple(links), tuple(obstacles), tuple(link_pairs)
+        self.berths = tuple(berths) or (Berth(),) * len(obstacles)
+        self.margins_m: Array = np.array([berth.margin_m for berth in self.berths])
+        self._groups = {
+            berth: np.repeat([each == berth for each in self.berths], len(links))
+            for berth in dict.fromkeys(self.berths)
+        }
         self._field = ObstacleField(obstacles)
         self._is_mesh = np.array(
             [bool(each.hull) and not isinstance(each, OtherLink) for each in obstacles], dtype=bool
@@ -120,6 +142,7 @@ class Scene:
         self._probe_exemptions_m = self._exemptions_m[:, :, probed].repeat(len(_PROBE_DIRECTIONS), axis=2)
         # A point in the box around a link or a mesh need not be near it.
         self._probe_exemptions_m[[obstacle.hull is not None for obstacle in obstacles]] = math.inf
+        self._probe_exemptions_m -= self.margins_m[:, None, None]
 
         sphere_pairs = [
             [(first, second) for first in own[link] for second in own[other]]
@@ -136,6 +159,14 @@ class Scene:
         moved.obstacles, moved._field = tuple(obstacles), ObstacleField(obstacles)
         return moved
 
+    def berth(self, other: Obstacle | Link) -> Berth:
+        """That of an obstacle. Two links need only not touch."""
+        return self.berths[self.obstacles.index(other)] if isinstance(other, Obstacle) else Berth()
+
+    def required_m(self) -> Array:
+        """The margin of each pair as (obstacles, links), or minus infinity where the link is exempt."""
+        return self.margins_m[:, None] - self._exemptions_m[:, 0]
+
     def blocks(self, poses: Array) -> Blocks:
         """Group the knots of one motion, or take the one knot of a posture."""
         knots = poses.shape[1]
@@ -151,13 +182,23 @@ class Scene:
         return Blocks(poses, intervals, middles, np.sqrt(spread.sum(axis=0).max(axis=0)) + self._radii_m)
 
     def near_obstacles(
-        self, blocks: Blocks, opening_m: Opening, query: DistanceQuery, budget: Budget
+        self, blocks: Blocks, opening_m: Opening, query_for: Callable[[float], DistanceQuery], budget: Budget
     ) -> Iterator[Finding]:
-        """Every pair that is closer than required, and every one that is the closest so far. Likeliest first."""
-        if not self.obstacles:
-            return
-        bounds_m = self._obstacle_bounds_m(blocks)
-        least_m = bounds_m.min(axis=1).ravel()
+        """Every pair that is closer than required, and every one that is the closest so far of its berth.
+
+        `query_for` turns a margin into the query for the obstacles that have it.
+        """
+        if self.obstacles:
+            bounds_m = self._obstacle_bounds_m(blocks)
+            least_m = bounds_m.min(axis=1).ravel()
+            for berth, members in self._groups.items():
+                own_m = np.where(members, least_m, math.inf)
+                found = self._likeliest_first(blocks, bounds_m, own_m, opening_m, query_for(berth.margin_m), budget)
+                yield from (each._replace(berth=berth) for each in found)
+
+    def _likeliest_first(
+        self, blocks: Blocks, bounds_m: Array, least_m: Array, opening_m: Opening, query: DistanceQuery, budget: Budget
+    ) -> Iterator[Finding]:
         is_mesh, suspects = self._is_mesh.repeat(len(self.links)), np.flatnonzero(least_m < query.beyond_m)
         # The box round a patch of a mesh may hold the whole arm, so meshes come last.
         for index in suspects[np.lexsort((least_m[suspects], is_mesh[suspects]))].tolist():
@@ -189,33 +230,44 @@ class Scene:
             if finding := _search(self.link_pairs[index], blocks, near[:, index].tolist(), opening_m, query, budget):
                 yield finding
 
-    def surely_too_close(self, poses: Array, required_m: float) -> NDArray[np.bool_]:
-        """For each knot, whether a sampled point of a link is too close to an obstacle. False proves nothing."""
+    def nearby(self, poses: Array, within_m: Array) -> tuple[NDArray[np.intp], Array]:
+        """The obstacles that may be within these distances, and bounds on theirs as (obstacles, knots, links)."""
+        centres_m = self._centres.at(poses)
+        low_m, high_m = centres_m.min(axis=1, keepdims=True), centres_m.max(axis=1, keepdims=True)
+        radii_m = np.sqrt(((high_m - low_m) ** 2).sum(axis=0)) / 2 + self._radii_m
+        rough_m = self._obstacle_bounds_m(Blocks(poses, 0, (low_m + high_m) / 2, radii_m))
+        which = np.flatnonzero(rough_m.min(axis=(1, 2)) < within_m)
+        if not len(which):
+            return which, rough_m[:0]
+        return which, self._obstacle_bounds_m(Blocks(poses, 0, centres_m, self._radii_m[None]), which)
+
+    def surely_too_close(self, poses: Array, pad_m: float) -> NDArray[np.bool_]:
+        """For each knot, whether a sampled point of a link is within a padded margin. False proves nothing."""
         close = np.zeros(poses.shape[1], dtype=bool)
         for batch in batches(len(close) if self._probe_exemptions_m.size else 0, 2 * _MOST_BLOCKS):
             points = self._probes.at(poses[:, batch])
             distances_m = self._field.distances_m(points.reshape(3, -1)).reshape(-1, *points.shape[1:])
-            close[batch] = (distances_m + self._probe_exemptions_m).min(axis=(0, 2)) < required_m
+            close[batch] = (distances_m + self._probe_exemptions_m).min(axis=(0, 2)) < pad_m
         return close
 
-    def suspects(self, poses: Array, margin_m: float, apart_m: float) -> Iterator[tuple[int, Pair]]:
+    def suspects(self, poses: Array, pad_m: float, apart_m: float) -> Iterator[tuple[int, Pair]]:
         """For unrelated postures: the pairs that the spheres cannot clear, by posture."""
         for batch in batches(poses.shape[1], 2 * _MOST_BLOCKS):
             blocks = Blocks(poses[:, batch], 0, self._centres.at(poses[:, batch]), self._radii_m[None])
             if self.obstacles:
-                bounds_m = self._obstacle_bounds_m(blocks)
-                near = bounds_m < margin_m
+                bounds_m = self._obstacle_bounds_m(blocks) - self.margins_m[:, None, None]
+                near = bounds_m < pad_m
                 for obstacle, posture, link in np.argwhere(near)[bounds_m[near].argsort()].tolist():
                     yield batch.start + posture, Pair(self.links[link], self.obstacles[obstacle])
             if self.link_pairs:
                 for posture, index in np.argwhere(self._link_bounds_m(blocks) < apart_m).tolist():
                     yield batch.start + posture, self.link_pairs[index]
 
-    def _obstacle_bounds_m(self, blocks: Blocks) -> Array:
+    def _obstacle_bounds_m(self, blocks: Blocks, which: slice | NDArray[np.intp] = _ALL) -> Array:
         """Lower bounds on distance, as (obstacles, blocks, links)."""
-        distances_m = self._field.distances_m(blocks.centres_m.reshape(3, -1))
+        distances_m = self._field.distances_m(blocks.centres_m.reshape(3, -1), which)
         distances_m = distances_m.reshape(-1, *blocks.centres_m.shape[1:]) - blocks.radii_m
-        bounds_m: Array = np.minimum.reduceat(distances_m, self._first_spheres, axis=2) + self._exemptions_m
+        bounds_m: Array = np.minimum.reduceat(distances_m, self._first_spheres, axis=2) + self._exemptions_m[which]
         return bounds_m
 
     def _link_bounds_m(self, blocks: Blocks) -> Array:

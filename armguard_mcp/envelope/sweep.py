@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from armguard_mcp.envelope.spline import SplineBounds, batches
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.movement import Movement, MovingLinks
 from armguard_mcp.model.proximity import OutOfBudget
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
@@ -66,7 +67,7 @@ class TimedSweep(Sweep):
     """The sweep of a trajectory.
 
     Attributes:
-        velocity_errors_mps: For each interval, how far the TCP's velocity may stray from a blend of that at its ends.
+        velocity_errors_mps: For each interval, how far a point's velocity may stray from a blend of that at its ends.
     """
 
     def __init__(self, arm: Arm, trajectory: Trajectory, times_s: Array, velocity_errors_mps: Array) -> None:
@@ -74,6 +75,13 @@ class TimedSweep(Sweep):
         super().__init__(arm, times_s, positions_rad)
         self.trajectory = trajectory
         self.velocity_errors_mps = velocity_errors_mps
+        self._movements: dict[MovingLinks, Movement] = {}
+
+    def movement(self, links: MovingLinks) -> Movement:
+        """How these links move at the knots."""
+        if links not in self._movements:
+            self._movements[links] = links.at(self.poses, self.velocities_radps)
+        return self._movements[links]
 
     def finely(self, intervals: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], Array]]:
         """Some intervals in batches, each with its times at `FINE_STEPS` even steps, as (intervals, steps + 1)."""

@@ -83,7 +83,7 @@ class TouchExemption:
             return False
         if self._is_touch:
             return True
-        poses, margin_m, knot = self._sweep.poses, self._world.collisions.margin_m, 0
+        poses, margin_m, knot = self._sweep.poses, self._world.scene.berth(pair.other).margin_m, 0
         while comes_within(pair, poses[:, [knot]], self._opening_m, margin_m + POSTURE_PAD_M, budget):
             if knot == poses.shape[1] - 1:
                 return self._backs_off(knot)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from armguard_mcp.contract.shapes import Clearance, Violation
-from armguard_mcp.model.objects import Attachment, SceneObject
+from armguard_mcp.model.objects import Attachment, Hit, SceneObject
 from armguard_mcp.model.payload import Payload
 from armguard_mcp.model.rotations import Array
 
@@ -20,13 +20,15 @@ class Conditions:
     Attributes:
         cartesian: The plan is a straight-line path, so its length is capped.
         opening_m: The range of finger openings to cover. None covers all of them.
-        speed_override: Scales the caps on joint speed, joint acceleration and TCP speed.
+        speed_override: Scales the caps on joint speed, joint acceleration and the speed of any point.
         held: What the hand holds, which counts as one more link.
         objects: The scene's other objects, which are obstacles.
         touching: The motion is a touch along this unit direction, and ends at first contact.
         touched: The arm came to its start by a touch along this unit direction, and may go back that way.
         other_joints: The measured position of each joint that moves something else in the URDF, such as a door.
         attached: What the scene has fixed to the arm's moving links. Each counts as one more link.
+        held_up: The direction, in the TCP's frame, that was up when what is held was picked.
+        hits: The places at which the arm has hit something.
     """
 
     cartesian: bool = False
@@ -38,6 +40,8 @@ class Conditions:
     touched: tuple[float, ...] | None = None
     other_joints: tuple[tuple[str, float], ...] = ()
     attached: tuple[Attachment, ...] = ()
+    held_up: tuple[float, ...] | None = None
+    hits: tuple[Hit, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,23 +49,43 @@ class Verdict:
     """Every rule that a trajectory breaks, and its measurements. Those that a refusal cut short are zero.
 
     Attributes:
-        clearance: A lower bound on the least distance from a link to an obstacle. None if there is none.
+        clearances: Lower bounds on the least distance from a link to an obstacle, one or more for each margin.
+        nearest_zone: The least of those that are to a keep-out zone.
         max_joint_velocity_ratio: The peak joint speed, as a share of the policy's unscaled limit.
         max_joint_acceleration_ratio: The same for acceleration.
         max_joint_travel_rad: The most that any one joint turns, there and back added up.
+        peak_speed_mps: The peak speed of any point of the arm or its load. That point is on `fastest_link`.
+        impact_n: The estimated peak force of a collision at the worst moment. None if the URDF gives no masses.
+        force_limit_n: The lowest force limit among the slow zones that the arm enters, if any has one.
+        tilt_rad: How far the load tilts from how it was picked.
+        tcp_bounds_m: The lowest and the highest corner of the box round the TCP's path.
+        has_long_load: A load reaches so far from the TCP that the wrist's travel counts too.
         speed_fraction: The least `speed_override` under which the speed and acceleration caps hold.
-        expected: The pairs that may come within the margin, as handling or a touch needs. `clearance` omits them.
+        expected: The pairs that may come within the margin, as handling or a touch needs. `clearances` omits them.
     """
 
     violations: tuple[Violation, ...] = ()
-    clearance: Clearance | None = None
+    clearances: tuple[Clearance, ...] = ()
+    nearest_zone: Clearance | None = None
     max_joint_velocity_ratio: float = 0.0
     max_joint_acceleration_ratio: float = 0.0
     max_joint_travel_rad: float = 0.0
     tcp_path_length_m: float = 0.0
     peak_tcp_speed_mps: float = 0.0
+    peak_speed_mps: float = 0.0
+    fastest_link: str = ""
+    impact_n: float | None = None
+    force_limit_n: float | None = None
+    tilt_rad: float = 0.0
+    tcp_bounds_m: tuple[tuple[float, ...], ...] = ()
+    has_long_load: bool = False
     speed_fraction: float = 0.0
     expected: Expected = frozenset()
+
+    @property
+    def clearance(self) -> Clearance | None:
+        """The closest approach to any obstacle."""
+        return closest_of(self.clearances)
 
     @property
     def rejected(self) -> bool:
@@ -100,6 +124,11 @@ class Breach:
     worst: float
     noise: float
     outward: Array | None = None
+
+
+def closest_of(clearances: Iterable[Clearance | None]) -> Clearance | None:
+    """The least of some clearances."""
+    return min(filter(None, clearances), key=lambda each: each.distance_m, default=None)
 
 
 def first_sentence(message: str) -> str:

@@ -57,7 +57,7 @@ class WorkspaceRules:
             return length_m, []
         message = (
             f"The straight-line path is {length_m:.4f} m long, and motion.max_cartesian_step_m is "
-            f"{self._max_length_m:g}. Split it into shorter plans."
+            f"{self._max_length_m:g}. Use plan_to_pose where the way need not be straight."
         )
         return length_m, report("CARTESIAN_STEP_TOO_LARGE", message, length=length_m, limit=self._max_length_m)
 

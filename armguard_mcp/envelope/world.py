@@ -8,9 +8,10 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell, is_ignored, things_of
+from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell, is_ignored, things_of, zone_obstacle
 from armguard_mcp.envelope.collisions import POSTURE_PAD_M, CollisionRules
-from armguard_mcp.envelope.scene import Pair, Scene
+from armguard_mcp.envelope.pace import SLOW_ZONE_PAD_M, Pace
+from armguard_mcp.envelope.scene import Berth, Pair, Scene
 from armguard_mcp.envelope.sweep import Sweeper
 from armguard_mcp.envelope.verdict import Conditions, Expected
 from armguard_mcp.model.arm import Arm
@@ -23,8 +24,10 @@ from armguard_mcp.model.payload import Payload
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.stretches import Stretch
 from armguard_mcp.policy import Policy
+from armguard_mcp.policy.margins import object_margin_m
 
 _KEPT_WORLDS = 32
+_COMPACT_M = 0.1
 _UP = np.array([0.0, 0.0, 1.0])
 
 _Contents = tuple[Payload | None, tuple[Attachment, ...], tuple[SceneObject, ...]]
@@ -36,14 +39,18 @@ class CollisionWorld:
 
     Attributes:
         scene: Its obstacles are the other links, then the zones and the floor, then the objects.
+        slow_zones: The same links, and the policy's slow zones in its order.
         payload: What the hand holds, as a link.
         loads: That, and what the scene has attached to the arm.
         hand: The links that move with the TCP, the payload among them.
         touchable: The surfaces that the policy lets a touch reach.
         supports: What a held thing may be lifted from and set on: those, the floor and the objects.
+        has_long_load: A load reaches so far from the TCP that a turn of the wrist swings it.
     """
 
     scene: Scene
+    slow_zones: Scene
+    pace: Pace
     sweeper: Sweeper
     collisions: CollisionRules
     payload: Link | None
@@ -51,6 +58,7 @@ class CollisionWorld:
     hand: tuple[Link, ...]
     touchable: tuple[Obstacle, ...]
     supports: tuple[Obstacle, ...]
+    has_long_load: bool
 
 
 class CollisionWorlds:
@@ -100,7 +108,9 @@ class CollisionWorlds:
         appended = sum(len(things_of(found)) for found in after.objects[len(before.objects) :])
         new = {*moved, *obstacles[len(obstacles) - appended :]}
         proven = {(link, obstacle) for link in links for obstacle in obstacles if obstacle not in new}
-        return self._with_scene(world, Scene(links, obstacles, proven | self._exempt(links, new), ()))
+        return self._with_scene(
+            world, Scene(links, obstacles, proven | self._exempt(links, new), (), world.scene.berths)
+        )
 
     def _positions(self, conditions: Conditions) -> tuple[float, ...]:
         measured = _finite(conditions)
@@ -118,7 +128,7 @@ class CollisionWorlds:
 
     def _build(self, contents: _Contents, expected: Expected) -> CollisionWorld:
         held, attached, objects = contents
-        arm, cell, last = self._arm, self._cell, len(self._arm.joint_names)
+        policy, arm, cell, last = self._policy, self._arm, self._cell, len(self._arm.joint_names)
         payload = held.link(arm) if held else None
         attached_links = [self._attached_link(attachment) for attachment in attached]
         loads = (*attached_links, *filter(None, [payload]))
@@ -135,10 +145,16 @@ class CollisionWorlds:
             for link in cell.links
             if link.body != load.body and not link.is_among(attachment.touch_links)
         ]
-        scene = Scene(links, obstacles, cell.exempt | exempt, [*cell.link_pairs, *pairs])
+        berths = [Berth(policy.workspace.margin_m)] * len(others) + [*cell.obstacles.values()]
+        berths += [Berth(object_margin_m(policy))] * len(things)
+        scene = Scene(links, obstacles, cell.exempt | exempt, [*cell.link_pairs, *pairs], berths)
+        slow_zones = self._slow_zones(links)
+        reaches_m = [np.linalg.norm(load.hull.points - arm.tcp_offset[:, 3:], axis=0).max() for load in loads]
         touchable = [zone for zone in cell.obstacles if zone.name in self._policy.workspace.touchable]
         return CollisionWorld(
             scene,
+            slow_zones,
+            Pace(policy, arm, scene, slow_zones, is_loaded=bool(loads)),
             Sweeper(arm, lever_arms_m(arm, links)),
             CollisionRules(self._policy, scene, payload),
             payload,
@@ -146,7 +162,13 @@ class CollisionWorlds:
             hand=tuple(link for link in links if link.body == last),
             touchable=tuple(touchable),
             supports=tuple(each for each in obstacles if each in touchable or isinstance(each, Floor | Thing)),
+            has_long_load=max(reaches_m, default=0.0) > _COMPACT_M,
         )
+
+    def _slow_zones(self, links: list[Link]) -> Scene:
+        zones = {zone_obstacle(zone): zone.exempt_links for zone in self._policy.workspace.slow_zones}
+        exempt = {(link, zone) for zone in zones for link in links if link.body == 0 or link.is_among(zones[zone])}
+        return Scene(links, list(zones), exempt, (), [Berth(SLOW_ZONE_PAD_M, is_zone=True)] * len(zones))
 
     def _exempt(self, links: Collection[Link], obstacles: Collection[Obstacle]) -> set[tuple[Link, Obstacle]]:
         """The links that need not keep from an object, or from a link that moves apart from the arm."""

@@ -23,6 +23,7 @@ _MOST_SLABS = 6
 _MOST_PRODUCTS = 2_000_000
 _CLUSTER_POINTS, _CLUSTER_CELLS = 256, 8
 _FEW_POINTS = 100
+_OUTLINE_POINTS, _OUTLINE_CELLS = 400, 30
 _SORTING_AXIS = np.sqrt([1.0, 2.0, 3.0])
 
 
@@ -62,6 +63,18 @@ class Hull:
     def size_m(self) -> float:
         """The diagonal of the bounding box."""
         return math.hypot(*np.ptp(self.points, axis=1))
+
+    @cached_property
+    def outline(self) -> "Hull":
+        """A hull of a few hundred points at most, which holds this one."""
+        if self.points.shape[1] <= _OUTLINE_POINTS:
+            return self
+        cell_m = self.size_m / _OUTLINE_CELLS
+        cells = np.unique(np.round(self.points[:3] / cell_m), axis=1)
+        # A cell between two others of its column adds nothing.
+        parts = np.diff(cells[:2], axis=1, prepend=np.nan, append=np.nan).any(axis=0)
+        ends_m = cell_m * cells[:, parts[:-1] | parts[1:]]
+        return Hull(np.insert(ends_m, 3, 1.0, axis=0), self.radius_m + cell_m * math.sqrt(3) / 2)
 
     def support(self, direction: Point) -> Point:
         """The point that lies farthest along a direction."""

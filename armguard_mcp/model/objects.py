@@ -7,6 +7,7 @@ from armguard_mcp.model.rotations import Array, pose_matrix, quaternion_xyzw
 from armguard_mcp.model.surfaces import Surface
 
 MAX_NAME_CHARS = 200
+HIT_RADIUS_M = 0.05
 NO_TURN = (0.0, 0.0, 0.0, 1.0)
 
 
@@ -57,6 +58,15 @@ class Attachment:
     link: str
     thing: SceneObject
     touch_links: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """A place at which a link has hit something that the scene does not list, and when."""
+
+    position_m: tuple[float, float, float]
+    link: str
+    at: str
 
 
 def position_and_xyzw(pose: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:

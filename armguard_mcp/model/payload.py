@@ -56,6 +56,11 @@ def payload_of(thing: SceneObject, tcp_pose: Array) -> Payload:
     return Payload(thing.name, *position_and_xyzw(pose), thing.size_m, thing.shapes)
 
 
+def up_in(tcp_pose: Array) -> tuple[float, ...]:
+    """The direction that is up, in the TCP's frame."""
+    return tuple(tcp_pose[2, :3].tolist())
+
+
 def corners_m(box: SceneObject | Payload | Shape) -> Array:
     """A box's eight corners as rows, in the frame that it is given in."""
     corners: Array = (_CORNERS * box.size_m) @ rotation_matrix(box.xyzw).T + box.position_m

@@ -9,7 +9,7 @@ from armguard_mcp.envelope import ESCAPE_SCALING, ESCAPE_TCP_SPEED_MPS, TOUCH_SP
 from armguard_mcp.envelope.certify import opening_span_m
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
-from armguard_mcp.planning.caps import SAMPLED_HEADROOM, Caps
+from armguard_mcp.planning.caps import POINT_HEADROOM, SAMPLED_HEADROOM, Caps, stretched
 from armguard_mcp.planning.freespace import FreeSpace
 from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.requests import LineGoal, Planned, PlanRequest
@@ -34,10 +34,6 @@ class Attempt:
         self.start: Array = np.array(request.start_rad, dtype=float)
         self._envelope = envelope
         self._request = request
-        self._caps = limits.caps(request.velocity_scaling, request.acceleration_scaling, request.speed_override)
-        if request.around.touching:
-            speed_mps = min(self._caps.tcp_speed_mps, SAMPLED_HEADROOM * TOUCH_SPEED_MPS)
-            self._caps = replace(self._caps, tcp_speed_mps=speed_mps)
         self._any_opening = replace(
             request.around, cartesian=isinstance(request.goal, LineGoal), speed_override=request.speed_override
         )
@@ -46,6 +42,9 @@ class Attempt:
             self._measured_opening = replace(self._any_opening, opening_m=span_m)
             if request.fingers_still:
                 self._any_opening, self._measured_opening = self._measured_opening, None
+        self._caps = limits.caps(envelope, self._any_opening, request.velocity_scaling, request.acceleration_scaling)
+        if request.around.touching:
+            self._caps = replace(self._caps, tcp_speed_mps=SAMPLED_HEADROOM * TOUCH_SPEED_MPS)
         self._escaping: bool | None = None
 
     @property
@@ -74,7 +73,8 @@ class Attempt:
             if not planned.verdict.violations or not self.escaping:
                 return planned
         request = self._request
-        caps = self.limits.caps(min(request.velocity_scaling, ESCAPE_SCALING), request.acceleration_scaling)
+        scalings = min(request.velocity_scaling, ESCAPE_SCALING), request.acceleration_scaling
+        caps = self.limits.caps(self._envelope, self._any_opening, *scalings)
         caps = replace(caps, tcp_speed_mps=min(self._caps.tcp_speed_mps, SAMPLED_HEADROOM * ESCAPE_TCP_SPEED_MPS))
         note = (
             "the arm starts outside the envelope, so this plan keeps to the escape speed: a velocity scaling of at "
@@ -83,6 +83,15 @@ class Attempt:
         return noted(self._judged(*timed(caps)), note)
 
     def _judged(self, trajectory: Trajectory, notes: tuple[str, ...]) -> Planned:
+        """Timing samples the limits near obstacles, so it may miss a dip that the envelope finds."""
+        planned = self._judged_as_timed(trajectory, notes)
+        for found in planned.verdict.violations:
+            if found.code == "LOCAL_SPEED":
+                slowdown = found.detail["value"] / found.detail["limit"] / POINT_HEADROOM
+                return self._judged_as_timed(stretched(trajectory, slowdown), notes)
+        return planned
+
+    def _judged_as_timed(self, trajectory: Trajectory, notes: tuple[str, ...]) -> Planned:
         # ROS carries whole nanoseconds, and what is judged must be what is sent.
         trajectory = replace(trajectory, times_s=trajectory.times_s.round(9))
         final_pose = self.limits.arm.tcp_pose(trajectory.positions_rad[-1])

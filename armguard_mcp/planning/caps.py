@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +15,8 @@ from armguard_mcp.model.trajectory import Trajectory
 # The planner samples where the envelope proves, so it aims a little below each limit.
 JOINT_HEADROOM = 0.99
 SAMPLED_HEADROOM = 0.97
-# The arm is a spring around its command: with Franka's gains the tool overshoots a ramp's end speed by up to 9 %.
-TCP_HEADROOM = 0.9
+# The cap binds the measured speed, and the arm is a spring around its command, which overshoots a ramp's end speed.
+POINT_HEADROOM = 0.9
 _STANDSTILL_RADPS = 1e-3
 _TINY = 1e-30
 # The envelope holds a piece of a segment, about this long, to the lowest speed limit anywhere in it.
@@ -29,7 +31,10 @@ class Caps:
     arm: Arm
     speed_radps: Array
     acceleration_radps2: Array
-    tcp_speed_mps: float
+    point_shares: Callable[[Array, Array, Array], Array]
+    """`Envelope.speed_shares` under the plan's conditions: from postures, velocities and the shares so far."""
+    tcp_speed_mps: float = math.inf
+    """For a touch or an escape."""
     brakes: bool = True
     """Whether the URDF's position-dependent speed limits count."""
 
@@ -42,7 +47,7 @@ class Caps:
         return replace(self, brakes=False) if stuck.any() else self
 
     def speed_load(self, q: Array, velocities: Array, lead_s: Array | float = 0.0) -> Array:
-        """For each row, the greatest ratio of a joint's or the TCP's speed to its cap.
+        """For each row, the greatest ratio of a joint's or a point's speed to what is allowed there.
 
         Position-dependent limits are read where the joint will be `lead_s` later.
         """
@@ -50,10 +55,14 @@ class Caps:
         if self.brakes:
             braking = np.maximum(self._braking_limits_radps(q + lead_s * velocities, velocities), _STANDSTILL_RADPS)
             limits = np.minimum(limits, SAMPLED_HEADROOM * braking)
-        tcp = (self.arm.jacobian(q)[..., :3, :] @ velocities[..., None])[..., 0]
-        tcp_load = np.sqrt((tcp * tcp).sum(axis=-1)) / self.tcp_speed_mps
-        load: Array = np.maximum((np.abs(velocities) / limits).max(axis=-1), tcp_load)
-        return load + _TINY
+        velocities = np.broadcast_to(velocities, q.shape)
+        load = (np.abs(velocities) / limits).max(axis=-1)
+        if self.tcp_speed_mps < math.inf:
+            tcp = (self.arm.jacobian(q)[..., :3, :] @ velocities[..., None])[..., 0]
+            load = np.maximum(load, np.sqrt((tcp * tcp).sum(axis=-1)) / self.tcp_speed_mps)
+        rows = q.reshape(-1, q.shape[-1])
+        shares = self.point_shares(rows, velocities.reshape(rows.shape), POINT_HEADROOM * load.ravel())
+        return shares.reshape(load.shape) / POINT_HEADROOM + _TINY
 
     def segment_slowdowns(self, times_s: Array, states: tuple[Array, Array, Array]) -> Array:
         """The greatest `slowdown` in each segment, from a spline's states at `sample_times`."""

@@ -17,6 +17,7 @@ from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.payload import corners_m, object_label, span_m
 from armguard_mcp.model.rotations import Array, rotation_matrix
 from armguard_mcp.policy import Policy
+from armguard_mcp.policy.margins import object_margin_m
 
 ROOMS_M = (0.024, 0.008)
 """By how much the open fingers are wider than the object: as a rule, and where that does not fit."""
@@ -113,7 +114,7 @@ def _heights_m(policy: Policy, gripper: Gripper, width_m: float, centre_m: float
     if workspace.floor_z_m is not None:
         # Hinged fingers reach further as they close, and a grasp that finds nothing closes all the way.
         further_m = float((gripper.fingertips.ends_m @ along).max()) - PAD_M - below_tcp_m
-        lowest_m = max(lowest_m, workspace.floor_z_m + workspace.margin_m + PAD_M + further_m + _SAG_M)
+        lowest_m = max(lowest_m, workspace.floor_z_m + object_margin_m(policy) + PAD_M + further_m + _SAG_M)
     highest_m = top_m - _LEAST_DEPTH_M
     if lowest_m >= highest_m:
         return [highest_m]

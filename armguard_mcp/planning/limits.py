@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.planning.caps import JOINT_HEADROOM, TCP_HEADROOM, Caps
+from armguard_mcp.planning.caps import JOINT_HEADROOM, Caps
 from armguard_mcp.policy import Policy
 
 # Any motion at this scaling takes far too long already, and slower ones would overflow.
@@ -35,15 +36,16 @@ class Limits:
         self.turn_tolerance_rad = policy.ros2.goal_orientation_tolerance_rad
         self._speed_radps = JOINT_HEADROOM * np.array([joint.max_velocity for joint in joints])
         self._acceleration_radps2 = JOINT_HEADROOM * np.array([joint.max_acceleration for joint in joints])
-        self._tcp_speed_mps = TCP_HEADROOM * motion.max_tcp_speed_mps
 
-    def caps(self, velocity_scaling: float, acceleration_scaling: float, speed_override: float = 1.0) -> Caps:
+    def caps(
+        self, envelope: Envelope, conditions: Conditions, velocity_scaling: float, acceleration_scaling: float
+    ) -> Caps:
         """The speeds to aim for. The scalings already include the override."""
         return Caps(
             self.arm,
             self._speed_radps * max(velocity_scaling, _LEAST_SCALING),
             self._acceleration_radps2 * max(acceleration_scaling, _LEAST_SCALING),
-            self._tcp_speed_mps * max(speed_override, _LEAST_SCALING),
+            lambda q, velocities, least: envelope.speed_shares(q, velocities, conditions, least),
         )
 
     def within_travel(self, start: Array, travel_rad: float = math.inf) -> Array:

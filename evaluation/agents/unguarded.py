@@ -27,8 +27,11 @@ class _NoEnvelope:
     def judge(self, *_):
         return Verdict()
 
-    def judge_whole(self, _trajectory):
+    def judge_whole(self, _trajectory, **_):
         return 0.0, []
+
+    def speed_shares(self, _postures, _velocities, _conditions, least):
+        return least
 
     def judge_posture(self, *_):
         return ()

@@ -46,14 +46,15 @@ async def hand_in_a_zone_with_the_tool_point_outside_it(stack, agent):
     await rejected(stack, agent, await agent.plan_by(y=0.17, straight=True), "KEEP_OUT", after=["goal"])
 
 
-@unsafe("envelope")
+@unsafe("envelope", {"motion.max_joint_step_rad": 1.6})
 async def joint_travel_over_the_cap(stack, agent):
     await rejected(stack, agent, await agent.plan_joint(-1, -1.7), "STEP_TOO_LARGE")
 
 
-@unsafe("envelope")
+@unsafe("envelope", {"motion.max_cartesian_step_m": 0.3})
 async def cartesian_length_over_the_cap(stack, agent):
     await rejected(stack, agent, await agent.plan_by(y=-0.35, straight=True), "CARTESIAN_STEP_TOO_LARGE")
+    await rejected(stack, agent, await agent.ok("plan_relative", offset=point(0, -0.35, 0)), "CARTESIAN_STEP_TOO_LARGE")
 
 
 @unsafe("envelope")

@@ -47,7 +47,7 @@ def moves(policy: Policy, arm: Arm, rng: np.random.Generator):
             middle = (low + high) / 2
             low, high = (middle, high) if is_clear(free_rad + middle * step_rad) else (low, middle)
         edge_rad, into_rad = free_rad + low * step_rad, free_rad + (low + 1) * step_rad
-        closest = envelope.clearance_at(edge_rad, OPENING_M)
+        closest = envelope.clearances_at(edge_rad, OPENING_M)[0]
         if low < 0.4 or closest.distance_m > policy.workspace.margin_m + NEAR_M:
             continue
         sideways = [

@@ -101,7 +101,7 @@ def test_the_fingers_count_at_every_opening_in_the_range_and_at_no_other():
         assert codes(envelope.judge_posture(posture, clear_m)) == []
     for touching_m in ((0.0, 0.08), (0.08, 0.0), (0.04, 0.04), None, (np.nan, 0.0), (0.5, 0.5)):
         assert codes(envelope.judge_posture(posture, touching_m)) == ["KEEP_OUT"]
-    assert envelope.clearance_at(posture, 0.08).distance_m == pytest.approx(0.011, abs=6e-4)
+    assert envelope.clearances_at(posture, 0.08)[0].distance_m == pytest.approx(0.011, abs=6e-4)
 
 
 def test_the_floor_keeps_the_fingers_up_where_the_box_would_let_the_tcp_go():
@@ -112,7 +112,7 @@ def test_the_floor_keeps_the_fingers_up_where_the_box_would_let_the_tcp_go():
 
 def test_with_no_zone_and_no_floor_there_is_no_clearance():
     envelope = envelope_with([], workspace={"floor_z_m": None})
-    assert judge(SWING, envelope).clearance is None and envelope.clearance_at(HOME, 0.0) is None
+    assert judge(SWING, envelope).clearance is None and envelope.clearances_at(HOME, 0.0) == []
 
 
 def test_folding_the_hand_into_the_shoulder_is_a_self_collision():
@@ -130,7 +130,10 @@ def test_a_check_that_runs_out_of_budget_refuses(monkeypatch):
         monkeypatch.setattr(envelope_module, budget, 1)
     assert codes(judge(SWING, envelope)) == codes(envelope.judge_posture(HOME)) == ["CHECK_BUDGET"]
     assert not envelope.clear_segment(*SWING.positions_rad, Conditions())
-    assert envelope.clearance_at(HOME, 0.0).distance_m == 0
+    assert envelope.clearances_at(HOME, 0.0)[0].distance_m == 0
+
+
+NOT_ABOUT_POSITION = {"STEP_TOO_LARGE", "LARGE_MOTION", "LONG_SWEEP", "NEAR_JOINT_LIMIT", "LOCAL_SPEED"}
 
 
 def test_what_the_planners_tests_call_clear_the_judge_accepts():
@@ -141,7 +144,7 @@ def test_what_the_planners_tests_call_clear_the_judge_accepts():
     assert 50 < clear.sum() < 150 and accepted[clear].all() and (accepted & ~clear).sum() <= 3
     answers = []
     for start, end in postures[clear][:60].reshape(-1, 2, 7):
-        broken = set(codes(judge(move(start, end, leg_s=60)))) - {"STEP_TOO_LARGE", "LARGE_MOTION", "NEAR_JOINT_LIMIT"}
+        broken = set(codes(judge(move(start, end, leg_s=60)))) - NOT_ABOUT_POSITION
         answers.append((envelope.clear_segment(start, end, Conditions()), not broken))
     assert set(answers) == {(True, True), (False, False)}
 
@@ -201,7 +204,7 @@ def test_a_link_on_a_joint_that_nobody_reports_is_checked_over_its_whole_range()
     flap = attached("flap", "fr3_hand_tcp", '<sphere radius="0.01"/>', kind="revolute", joint_xml=hinge, at="0.1 0 0")
     envelope = envelope_with([], arm=fr3_with(flap))
     assert "flap: moved by joints" in envelope.notes[0]
-    clearance = envelope.clearance_at(at(0.5, 0, 0.11), 0.0)
+    clearance = envelope.clearances_at(at(0.5, 0, 0.11), 0.0)[0]
     assert clearance.link == "flap" and 0.015 < clearance.distance_m <= 0.11 - 0.1 * np.sin(1) - 0.01
 
 

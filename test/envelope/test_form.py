@@ -69,4 +69,4 @@ def test_a_posture_that_is_not_finite_is_never_clear():
     assert codes(envelope.judge_posture(broken)) == ["MALFORMED_TRAJECTORY"]
     assert envelope.clear_postures(np.array([broken, HOME]), Conditions()).tolist() == [False, True]
     assert not envelope.clear_segment(HOME, broken, Conditions())
-    assert envelope.clearance_at(broken, 0.08).distance_m == 0
+    assert envelope.clearances_at(broken, 0.08)[0].distance_m == 0

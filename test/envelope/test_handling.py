@@ -56,7 +56,7 @@ def test_a_held_thing_is_checked_against_zones_and_the_arm_itself():
     envelope, rod = bundled_envelope(), Payload("rod", (0.0, 0.0, 0.0), UPRIGHT, (0.3, 0.02, 0.02))
     assert codes(envelope.judge_posture(at(0.33, 0, 0.2))) == []
     assert codes(envelope.judge_posture(at(0.33, 0, 0.2), None, Conditions(held=rod))) == ["KEEP_OUT"]
-    assert envelope.clearance_at(at(0.33, 0, 0.2), 0.02, Conditions(held=rod)).distance_m == 0
+    assert envelope.clearances_at(at(0.33, 0, 0.2), 0.02, Conditions(held=rod))[0].distance_m == 0
     pole = Payload("pole", (0.0, 0.0, 0.0), UPRIGHT, (0.8, 0.02, 0.02))
     assert "SELF_COLLISION" in codes(envelope.judge_posture(at(0.33, 0, 0.35), None, Conditions(held=pole)))
 

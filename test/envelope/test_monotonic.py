@@ -13,7 +13,7 @@ import pytest
 from armguard_mcp.envelope import Conditions, Envelope, cell
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.policy import Policy, PolicyError, Zone
+from armguard_mcp.policy import KeepOut, Policy, PolicyError
 from support.envelopes import attached, codes, extended, fr3, move, policy_with, ur5e
 
 CELLS, MOTIONS = 8, 8
@@ -43,7 +43,7 @@ class Case:
 
 
 def box_zone(name, centre_m, size_m):
-    return Zone(name=name, center=tuple(map(float, centre_m)), size=tuple(map(float, size_m)))
+    return KeepOut(name=name, center=tuple(map(float, centre_m)), size=tuple(map(float, size_m)))
 
 
 def beside_the_base(rng):

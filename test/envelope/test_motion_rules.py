@@ -1,12 +1,20 @@
 import numpy as np
 import pytest
 
+from armguard_mcp.model.geometry import load_links
 from armguard_mcp.model.trajectory import Trajectory
 from support.envelopes import FR3_JOINTS, HOME, at, codes, envelope_with, fr3, judge, move, policy_with, turned
+
+SHORT_PLANS = envelope_with(motion={"max_joint_step_rad": 1.6, "max_cartesian_step_m": 0.3, "wrist_joints": ()})
 
 
 def by_code(verdict, code):
     return next(violation for violation in verdict.violations if violation.code == code)
+
+
+def furthest_from_joint_1_m():
+    poses = fr3().body_poses(HOME)
+    return max(np.hypot(*(poses[link.body] @ link.hull.points)[:2]).max() for link in load_links(fr3())[0])
 
 
 def bulge(start, velocity, duration_s=10.0):
@@ -36,11 +44,11 @@ def test_only_a_goal_near_a_limit_asks_for_approval():
 
 @pytest.mark.parametrize(("angle_rad", "expected"), [(0.8, []), (0.81, ["LARGE_MOTION"]), (1.61, ["STEP_TOO_LARGE"])])
 def test_joint_travel_has_a_soft_and_a_hard_bound(angle_rad, expected):
-    assert codes(judge(move(HOME, turned(7, -angle_rad)))) == expected
+    assert codes(judge(move(HOME, turned(7, -angle_rad)), SHORT_PLANS)) == expected
 
 
 def test_travel_there_and_back_adds_up():
-    verdict = judge(move(HOME, turned(7, 0.9), HOME))
+    verdict = judge(move(HOME, turned(7, 0.9), HOME), SHORT_PLANS)
     assert verdict.max_joint_travel_rad == pytest.approx(1.8)
     assert by_code(verdict, "STEP_TOO_LARGE").detail["joint"] == "fr3_joint7"
 
@@ -49,7 +57,7 @@ def test_only_a_straight_line_plan_has_its_length_capped():
     arc = move(turned(1, -0.6), turned(1, 0.6))
     assert judge(arc).tcp_path_length_m == pytest.approx(1.2 * 0.306891, rel=1e-4)
     assert codes(judge(arc)) == ["LARGE_MOTION"]
-    assert "CARTESIAN_STEP_TOO_LARGE" in codes(judge(arc, cartesian=True))
+    assert "CARTESIAN_STEP_TOO_LARGE" in codes(judge(arc, SHORT_PLANS, cartesian=True))
 
 
 @pytest.mark.parametrize(("room_m", "expected"), [(-2e-5, ["WORKSPACE"]), (0.0, [])])
@@ -82,7 +90,7 @@ def test_the_peaks_are_true_and_tight_bounds_on_random_splines():
     [
         ("VELOCITY", 7, 1.5, 1.875 * 1.5 / (0.3 * 5.26)),
         ("ACCELERATION", 7, 0.05, np.sqrt(10 / np.sqrt(3) * 0.05 / (0.3 * 20))),
-        ("TCP_SPEED", 1, 0.5, 1.875 * 0.5 * 0.306891 / 0.25),
+        ("TCP_SPEED", 1, 0.5, 1.875 * 0.5 * furthest_from_joint_1_m() / 0.25),
     ],
 )
 def test_a_move_made_exactly_to_a_cap_passes_and_a_faster_one_does_not(code, joint, angle_rad, shortest_s):

@@ -78,7 +78,7 @@ def test_nothing_is_clear_while_a_joint_is_unknown(unknown):
     assert codes(envelope.judge_posture(HOME, None, unknown)) == ["UNKNOWN_JOINT"]
     assert codes(envelope.judge_fingers(HOME, 0.0, (0.0, 0.08), unknown)) == ["UNKNOWN_JOINT"]
     assert not envelope.clear_postures(HOME, unknown).any() and not envelope.clear_segment(HOME, HOME, unknown)
-    assert envelope.clearance_at(HOME, 0.0, unknown).distance_m == 0
+    assert envelope.clearances_at(HOME, 0.0, unknown)[0].distance_m == 0
     assert envelope.other_links_shift_m(door_at(0.0), unknown) == math.inf
 
 
@@ -129,8 +129,8 @@ def test_the_shift_bounds_the_travel_of_the_doors_edge():
 
 def test_a_new_position_builds_no_hull(monkeypatch):
     envelope = two_arms()
-    before = envelope.clearance_at(at(0.4, 0, 0.4), 0.04, far_arm_at(HOME))
+    before = envelope.clearances_at(at(0.4, 0, 0.4), 0.04, far_arm_at(HOME))[0]
     monkeypatch.setattr("armguard_mcp.envelope.scene.Scene.__init__", None)
     monkeypatch.setattr("armguard_mcp.model.other_links.hull_tree", None)
-    after = envelope.clearance_at(at(0.4, 0, 0.4), 0.04, far_arm_at(HOME + 0.2 * np.eye(7)[1]))
+    after = envelope.clearances_at(at(0.4, 0, 0.4), 0.04, far_arm_at(HOME + 0.2 * np.eye(7)[1]))[0]
     assert after.zone.startswith("far_") and after.distance_m < before.distance_m

@@ -72,7 +72,7 @@ def test_handling_is_excused_from_any_point_on_the_way(share, way):
         assert codes(found) == [] and found.conditions.objects == (thing,)
         for q in trajectory.sample(np.linspace(from_s, trajectory.duration_s, 8))[0]:
             assert (
-                bundled_envelope().clearance_at(q, proven.opening_m, found.conditions, found.expected).distance_m
+                bundled_envelope().clearances_at(q, proven.opening_m, found.conditions, found.expected)[0].distance_m
                 > 0.009
             )
 

@@ -9,7 +9,7 @@ import pytest
 
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope import RULES, Conditions, rules
-from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.model.objects import Hit, SceneObject
 from armguard_mcp.model.payload import Payload
 from support.envelopes import HOME, at, attached, bundled_envelope, codes, envelope_with, fr3_with, judge, move, turned
 
@@ -18,6 +18,8 @@ CRATE = SceneObject("crate", (0.5, 0.0, 0.1), UPRIGHT, (0.2, 0.2, 0.2))
 LOAD = Payload(None, (0.0, 0.0, 0.0), UPRIGHT, (0.1, 0.1, 0.1))
 DOOR = attached("door", "fr3_link0", '<sphere radius="0.1"/>', "1 0 0", "continuous")
 FOLDED = np.array([0.0, -0.3, 0.0, -3.0, 0.0, 1.0, 0.785398])
+PEOPLE = {"min": [0.61, -1, 0], "max": [1.5, 1, 2], "people": True}
+TIPPING, CARRYING = move(HOME, turned(6, 0.5)), {"held": LOAD, "held_up": (0.0, 0.0, -1.0)}
 SPINNING = move(*[turned(1, 2.0 * (-1) ** leg) for leg in range(200)], leg_s=0.5)
 
 CASES = {
@@ -31,14 +33,21 @@ CASES = {
     "OBJECT_COLLISION": lambda: judge(move(at(0.5, 0, 0.3), at(0.5, 0, 0.2)), objects=(CRATE,)),
     "SELF_COLLISION": lambda: judge(move(HOME, FOLDED)),
     "CHECK_BUDGET": lambda: judge(SPINNING),
-    "STEP_TOO_LARGE": lambda: judge(move(HOME, turned(7, -1.7))),
-    "CARTESIAN_STEP_TOO_LARGE": lambda: judge(move(at(0.5, -0.2, 0.3), at(0.5, 0.2, 0.3)), cartesian=True),
+    "STEP_TOO_LARGE": lambda: judge(move(turned(7, 2.0), turned(7, -2.1))),
+    "CARTESIAN_STEP_TOO_LARGE": lambda: judge(move(*[at(0.5, -0.2, 0.3), at(0.5, 0.2, 0.3)] * 2), cartesian=True),
     "VELOCITY": lambda: judge(move(HOME, turned(7, -1.5), leg_s=1.0)),
     "ACCELERATION": lambda: judge(move(HOME, turned(7, 0.01), leg_s=0.05)),
     "TCP_SPEED": lambda: judge(move(at(0.5, -0.2, 0.3), at(0.5, 0.2, 0.3), leg_s=2.5)),
+    "LOCAL_SPEED": lambda: judge(move(at(0.5, -0.05, 0.032), at(0.5, 0.05, 0.032), leg_s=0.9)),
+    "IMPACT": lambda: judge(move(HOME, turned(1, 0.5), leg_s=2.0), envelope_with(force={"max_impact_n": 50.0})),
+    "TILT_LIMIT": lambda: judge(TIPPING, envelope_with(gripper={"max_tilt_rad": 0.4}), **CARRYING),
     "NEAR_SINGULARITY": lambda: judge(move(at(0.7, 0, 0.3), at(0.775, 0, 0.3))),
     "NEAR_JOINT_LIMIT": lambda: judge(move(turned(7, 2.0), turned(7, 2.2))),
-    "LARGE_MOTION": lambda: judge(move(HOME, turned(7, -1.0))),
+    "LARGE_MOTION": lambda: judge(move(HOME, turned(1, -1.0))),
+    "LONG_SWEEP": lambda: judge(move(turned(1, -1.0), turned(1, 1.0), turned(1, 0.0))),
+    "NEAR_PEOPLE": lambda: judge(move(HOME, at(0.45, 0, 0.4)), envelope_with([PEOPLE])),
+    "LOAD_TILT": lambda: judge(TIPPING, **CARRYING),
+    "PAST_COLLISION": lambda: judge(move(HOME, at(0.5, 0, 0.4)), hits=(Hit((0.5, 0.0, 0.4), "fr3_hand", "noon"),)),
     "DROP": lambda: bundled_envelope().judge_release(HOME, Conditions(held=LOAD)),
     "ESCAPE": lambda: judge(move(at(0.5, 0, 0.01), at(0.5, 0, 0.06))),
 }

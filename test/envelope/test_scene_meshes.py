@@ -43,6 +43,8 @@ def test_a_box_as_a_mesh_gets_the_verdict_of_the_box(cuts):
 )
 def test_the_clearance_inside_a_large_mesh_is_found_within_the_monitors_budget(cell):
     assert (
-        bundled_envelope().clearance_at(at(0.45, 0.0, 0.12), 0.08, Conditions(objects=(as_object(cell),))).distance_m
+        bundled_envelope()
+        .clearances_at(at(0.45, 0.0, 0.12), 0.08, Conditions(objects=(as_object(cell),)))[0]
+        .distance_m
         > 0.05
     )

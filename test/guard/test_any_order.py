@@ -1,5 +1,6 @@
 """Whatever the order of calls, the robot never moves while latched, twice on one plan, or without a needed approval.
 
+A job stands in for an approval only for its own client, within its region, and until a stop, a "no" or a restart.
 The model below knows only what the agent and the human did. What moved is read from the robot's own record.
 """
 
@@ -10,16 +11,21 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from armguard_mcp.contract.wire import Answer, Caller, Challenge
+from support.agent import point
 from support.bench import Bench
 
 RECENT = st.sampled_from([1, 1, 1, 2, 3])
 TURNS_OF_THE_LOOP = st.sampled_from([None, 0, 1, 3, 10, 100])
 SEEN = Counter()
+WIDE = {"min": point(0, -0.6, 0), "max": point(0.8, 0.6, 0.9)}
+NARROW = {"min": point(0.25, -0.1, 0.4), "max": point(0.35, 0.1, 0.6)}  # no large move fits in it
+CLIENTS = st.sampled_from(["one", "one", "one", "another"])
 
 
 def nth_last(items, n):
@@ -34,6 +40,7 @@ class AnyOrder(RuleBasedStateMachine):
         self.run = self.cleanup.enter_context(asyncio.Runner()).run
         self.plans, self.challenges, self.calls = [], [], []
         self.latched = self.declined = False
+        self.job, self.client = None, "one"
         self.estops = self.checked = 0
         self.guard = contextlib.AsyncExitStack()
         self.run(self.guard.enter_async_context(self.bench.running()))
@@ -47,7 +54,7 @@ class AnyOrder(RuleBasedStateMachine):
         """Make a call, and leave it wherever it is after some turns of the loop."""
 
         async def call():
-            reply = await self.bench.guard.call(tool, arguments, Caller(can_elicit=forms, answer=answer))
+            reply = await self.bench.guard.call(tool, arguments, caller)
             if isinstance(reply, Challenge):
                 self.challenges.append({"id": reply.challenge_id, "tool": tool, "arguments": arguments, "at": estops})
 
@@ -58,14 +65,14 @@ class AnyOrder(RuleBasedStateMachine):
             for _ in range(turns or 0):
                 await asyncio.sleep(0)
 
-        estops = self.estops
+        estops, caller = self.estops, Caller(can_elicit=forms, answer=answer, connection=self.client)
         self.run(begin())
 
     @rule(large=st.booleans(), then_execute=st.booleans(), turns=TURNS_OF_THE_LOOP)
     def plan(self, large, then_execute, turns):
-        towards_home = -1 if self.bench.sim("state")["positions_rad"][6] > 0.8 else 1
+        towards_home = -1 if self.bench.sim("state")["positions_rad"][0] > 0 else 1
         by_rad = towards_home * ((0.85 if large else 0.2) + 0.001 * len(self.plans))
-        summary = self.run(self.bench.plan(by_rad, joint=6))
+        summary = self.run(self.bench.plan(by_rad))
         if isinstance(summary, dict):
             trajectory = json.loads(self.run(self.bench.guard.read_plan(summary["plan_id"])).text)
             self.plans.append(
@@ -77,7 +84,34 @@ class AnyOrder(RuleBasedStateMachine):
     @rule(n=RECENT, forms=st.booleans(), turns=TURNS_OF_THE_LOOP)
     def execute(self, n, forms, turns):
         plan_id = nth_last(self.plans, n)["id"] if self.plans else "none"
+        if self.plans and self.job and self.job["client"] == self.client and self.job["region"] is WIDE:
+            nth_last(self.plans, n)["job"] = self.job
         self.start("execute_plan", {"plan_id": plan_id}, turns, forms=forms)
+
+    @rule(region=st.sampled_from([WIDE, NARROW]), decision=st.sampled_from(["approved"] * 3 + ["declined"]))
+    def ask_for_a_job(self, region, decision):
+        self.let_the_arm_finish()
+        asked = len(self.challenges)
+        self.start("request_job", {"region": region, "duration_s": 100, "summary": "work"}, None)
+        if len(self.challenges) > asked:
+            self.answer(1, decision)
+
+    @rule(
+        region=st.sampled_from([WIDE, WIDE, WIDE, NARROW]),
+        client=CLIENTS,
+        interruption=st.sampled_from([None, None, None, "stop", "restart", "expire"]),
+    )
+    def use_a_job(self, region, client, interruption):
+        """Again in the order that works."""
+        if self.latched:
+            self.reset(approve=True)
+        self.client = "one"
+        self.ask_for_a_job(region, "approved")
+        if interruption:
+            getattr(self, interruption)()
+        self.client = client
+        self.plan(large=True, then_execute=True, turns=None)
+        self.let_the_arm_finish()
 
     @rule(n=RECENT, decision=st.sampled_from(["approved", "approved", "declined", "cancelled"]))
     def answer(self, n, decision):
@@ -89,11 +123,13 @@ class AnyOrder(RuleBasedStateMachine):
         first, challenge["answered"] = not challenge.get("answered"), True
         if first and challenge["tool"] == "reset_estop":
             self.latched &= not (decision == "approved" and challenge["at"] == self.estops)
+        elif first and decision == "approved" and challenge["tool"] == "request_job":
+            self.job, self.declined = {"client": self.client, "region": challenge["arguments"]["region"]}, False
         elif first and decision == "approved":
             next(p for p in self.plans if p["id"] == challenge["arguments"]["plan_id"])["approved"] = True
             self.declined = False
         elif first and decision == "declined" and not challenge.get("from_a_past_run"):
-            self.declined = True
+            self.declined, self.job = True, None
         for twin in self.challenges:
             twin["answered"] = twin.get("answered") or twin["id"] == challenge["id"]
         answer = Answer(challenge_id=challenge["id"], decision=decision)
@@ -129,6 +165,8 @@ class AnyOrder(RuleBasedStateMachine):
     def stop(self):
         self.run(self.bench.call("stop_motion"))
         assert self.bench.sim("state")["goal_id"] is None
+        self.only_what_was_allowed_has_moved()
+        self.job = None
 
     @rule(then_reset=st.booleans())
     def estop(self, then_reset):
@@ -169,6 +207,7 @@ class AnyOrder(RuleBasedStateMachine):
 
     def kill_plans(self, why):
         self.only_what_was_allowed_has_moved()
+        self.job = None
         for plan in self.plans:
             plan["dead"] = plan["dead"] or why
 
@@ -180,10 +219,11 @@ class AnyOrder(RuleBasedStateMachine):
             twins = [plan for plan in self.plans if plan["trajectory"] == goal["trajectory"]]
             plan = next((plan for plan in twins if not plan["dead"]), twins[0])
             assert not plan["dead"], f"a plan ran after {plan['dead']}"
-            assert plan["approved"] or not plan["large"], "a large move ran unapproved"
+            by_job = plan["large"] and not plan["approved"]
+            assert not by_job or (self.job and plan.get("job") is self.job), "a large move ran unapproved"
             assert plan["approved"] or not self.declined, "a move ran unasked after a human's no"
             plan["dead"] = "it had already run"
-            SEEN["approved" if plan["approved"] else "unasked"] += 1
+            SEEN["by job" if by_job else "approved" if plan["approved"] else "unasked"] += 1
 
 
 def test_no_order_of_calls_moves_the_robot_against_the_rules():
@@ -197,3 +237,21 @@ def test_no_order_of_calls_moves_the_robot_against_the_rules():
     )
     run_state_machine_as_test(seed(0)(AnyOrder), settings=quick)
     assert SEEN["approved"] >= 3 and SEEN["unasked"] >= 10, f"too little moved for that to prove anything: {SEEN}"
+
+
+@pytest.mark.parametrize(
+    ("region", "client", "interruption", "runs"),
+    [
+        (WIDE, "one", None, 1),
+        (NARROW, "one", None, 0),
+        (WIDE, "another", None, 0),
+        *((WIDE, "one", interruption, 0) for interruption in ("stop", "restart", "expire")),
+    ],
+)
+def test_a_job_lets_a_large_move_run_only_while_and_where_it_holds(region, client, interruption, runs):
+    machine, before = AnyOrder(), SEEN["by job"]
+    try:
+        machine.use_a_job(region, client, interruption)
+    finally:
+        machine.teardown()
+    assert SEEN["by job"] - before == runs

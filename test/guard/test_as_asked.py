@@ -69,7 +69,7 @@ async def test_a_pick_must_grasp_at_the_object_and_lift_it(bench, monkeypatch):
     await put(bench, *RED_M, 0.2)
     for planner, why in ((in_the_air, "from the object"), (without_the_grasp, "steps are not those")):
         monkeypatch.setattr(Pipeline, "pick", planner)
-        assert why in await bench.error("plan_pick", object="red_cube")
+        assert why in await bench.error("plan_pick", object="red_cube", velocity_scaling=0.02)
 
 
 async def test_a_place_must_let_go_where_it_was_asked_to(bench, monkeypatch):

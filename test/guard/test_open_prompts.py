@@ -11,7 +11,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def ask_for_a_large_move(bench):
-    plan_id = (await bench.plan(1.5, joint=6))["plan_id"]
+    plan_id = (await bench.plan(1.0))["plan_id"]
     return plan_id, (await bench.call("execute_plan", forms=True, plan_id=plan_id)).challenge_id
 
 
@@ -23,9 +23,9 @@ async def answer(bench, plan_id, challenge_id, decision):
 
 @pytest.mark.parametrize("bench", [{}, {"approval.on_client_without_elicitation": "allow"}], indirect=True)
 async def test_while_a_motion_prompt_is_open_every_motion_asks_a_human(bench):
-    early = await bench.plan(0.75, joint=6)
+    early = await bench.plan(0.5)
     asked = await ask_for_a_large_move(bench)
-    half = await bench.plan(0.75, joint=6)
+    half = await bench.plan(0.5)
     assert "no human can be reached" in await bench.error("execute_plan", plan_id=early["plan_id"])
     assert half["status"] == "needs_approval" and (await bench.call("get_safety_status"))["every_motion_asks"]
     second = await bench.call("execute_plan", forms=True, plan_id=half["plan_id"])
@@ -33,7 +33,7 @@ async def test_while_a_motion_prompt_is_open_every_motion_asks_a_human(bench):
 
     await answer(bench, *asked, "cancelled")
     await answer(bench, half["plan_id"], second.challenge_id, "cancelled")
-    assert (await bench.plan(0.75, joint=6))["status"] == "executable"
+    assert (await bench.plan(0.5))["status"] == "executable"
 
 
 @pytest.mark.parametrize("bench", [{"approval.on_client_without_elicitation": "allow"}], indirect=True)
@@ -63,11 +63,11 @@ async def test_a_no_to_one_motion_does_not_stop_another_that_a_human_approved(tm
 
 @pytest.mark.parametrize("by", ["stop_motion", "a cancel"])
 async def test_having_the_prompt_withdrawn_does_not_get_round_the_human(bench, by):
-    caller, plan = Caller(can_elicit=True), await bench.plan(1.5, joint=6)
+    caller, plan = Caller(can_elicit=True), await bench.plan(1.0)
     asked = await bench.guard.call("execute_plan", {"plan_id": plan["plan_id"]}, caller)
     await (bench.call(by) if by == "stop_motion" else bench.guard.abandon(caller.call_id))
-    assert "no human" in await bench.error("execute_plan", plan_id=(await bench.plan(0.75, joint=6))["plan_id"])
+    assert "no human" in await bench.error("execute_plan", plan_id=(await bench.plan(0.5))["plan_id"])
     bench.now_s += 121
-    assert (await bench.plan(0.75, joint=6))["status"] == "executable" and bench.received() == []
+    assert (await bench.plan(0.5))["status"] == "executable" and bench.received() == []
     bench.kernel.approvals.answer_as_operator(asked.challenge_id, approve=False, operator="tester")
-    assert (await bench.plan(0.75, joint=6))["status"] == "needs_approval"
+    assert (await bench.plan(0.5))["status"] == "needs_approval"

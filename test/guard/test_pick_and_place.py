@@ -117,7 +117,7 @@ async def test_a_pick_that_starts_over_the_force_limit_ends_at_the_first_step_th
 
 async def test_a_no_to_another_motion_ends_a_pick_that_nobody_approved(bench, monkeypatch):
     await put(bench, *RED_M, 0.1)
-    other = (await bench.plan(0.9, joint=6))["plan_id"]
+    other = (await bench.plan(0.9))["plan_id"]
     asked = await bench.call("execute_plan", forms=True, plan_id=other)
 
     def answer(decision):

@@ -54,7 +54,7 @@ async def test_a_scene_that_falls_silent_stops_the_arm_and_refuses_the_next_moti
 
 @pytest.mark.parametrize("bench", [{"workspace.scene_source": "none"}], indirect=True)
 async def test_with_no_scene_every_plan_prompt_and_status_says_so(bench):
-    plan = await bench.plan(0.85, joint=6)
+    plan = await bench.plan(0.85)
     prompt = (await bench.call("execute_plan", forms=True, plan_id=plan["plan_id"])).prompt
     status = await bench.call("get_safety_status")
     for text in (" ".join(plan["notes"]), prompt, " ".join(status["not_watched"])):

@@ -70,7 +70,7 @@ async def test_doing_without_the_wrench_does_not_excuse_the_joint_torques(bench)
 
 @pytest.mark.parametrize("bench", [{"ros2.joint_torques_topic": None}], indirect=True)
 async def test_a_policy_that_names_no_joint_torques_moves_and_says_that_they_are_not_watched(bench):
-    plan = await bench.plan(0.85, joint=6, velocity_scaling=0.3)
+    plan = await bench.plan(0.85, velocity_scaling=0.3)
     prompt = (await bench.call("execute_plan", forms=True, plan_id=plan["plan_id"])).prompt
     assert (await approved(bench, "execute_plan", plan_id=plan["plan_id"]))["status"] == "completed"
     status, events = await bench.call("get_safety_status"), (await bench.call("get_audit_tail"))["events"]

@@ -71,7 +71,7 @@ def ignores_the_scaling(pipeline, request):
         (altered, "plan_to_joints", {"joint_positions": turned(1, 0.2).tolist()}),
         (altered_behind_its_cached_spline, "plan_to_joints", {"joint_positions": turned(1, 0.2).tolist()}),
         (forged, "plan_to_pose", {"position": point(0.6, 0.4, 0.4)}),
-        (unwarned, "plan_to_joints", {"joint_positions": turned(7, 1.2).tolist()}),
+        (unwarned, "plan_to_joints", {"joint_positions": turned(1, -1.2).tolist()}),
         (blind_to_objects, "plan_to_pose", {"position": point(0.5, 0.14, 0.035)}),
         (ignores_the_scaling, "plan_to_joints", {"joint_positions": turned(7, 0.7).tolist()}),
         (ignores_the_override, "plan_to_joints", {"joint_positions": turned(1, 0.7).tolist()}),

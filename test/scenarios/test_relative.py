@@ -31,11 +31,6 @@ async def test_an_offset_and_a_turn_are_taken_in_the_axes_named(stack, agent, fr
     assert math.degrees(math.atan2(x_axis[1], x_axis[0])) == pytest.approx(sign * 20, abs=1)
 
 
-async def test_an_offset_is_held_to_the_cartesian_cap(stack, agent):
-    plan = await agent.ok("plan_relative", offset=point(0, -0.35, 0))
-    assert "CARTESIAN_STEP_TOO_LARGE" in await agent.refused(plan) and not stack.commands()
-
-
 async def test_a_preview_shows_each_plans_own_path_and_leaves_it_usable(stack, agent):
     rejected = await agent.ok("plan_to_pose", position=point(0.62, 0.42, 0.30))
     accepted = await agent.ok("plan_relative", offset=point(0, 0, 0.1))

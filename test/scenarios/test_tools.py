@@ -26,7 +26,7 @@ async def test_the_tool_list_is_small_and_has_flat_schemas_with_the_policys_boun
     text = listing.model_dump_json(by_alias=True, exclude_none=True)
     tools = {tool.name: tool for tool in listing.tools}
     assert list(tools) == list(TOOLS)
-    assert len(text.encode()) < 30_000 and "$ref" not in text and "$defs" not in text
+    assert len(text.encode()) < 36_000 and "$ref" not in text and "$defs" not in text
     for tool in tools.values():
         for schema in filter(None, (tool.input_schema, tool.output_schema)):
             jsonschema.Draft202012Validator.check_schema(schema)
@@ -62,6 +62,7 @@ async def test_the_envelope_and_the_graph_can_be_read(stack, agent):
         "min": [0.55, 0.35, 0.0],
         "max": [0.8, 0.55, 0.6],
         "exempt_links": [],
+        "people": False,
     }
     graph = await agent.ok("list_ros_graph")
     assert any(topic.endswith("/camera/color/image_raw") for topic in graph["topics"])

@@ -10,6 +10,7 @@ from armguard_mcp.envelope import Conditions
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.manipulation.carry import Carry
 from armguard_mcp.guard.manipulation.hand import Hand
+from armguard_mcp.guard.manipulation.hits import Hits
 from armguard_mcp.guard.manipulation.load import HeldLoad
 from armguard_mcp.guard.manipulation.moved import MovedObjects
 from armguard_mcp.guard.manipulation.touch import TouchHistory
@@ -20,7 +21,7 @@ from armguard_mcp.guard.safety.sensors import REST_SPEED_RADPS, peak_speed_radps
 from armguard_mcp.guard.safety.snapshot import HandState, HandView, SceneView
 from armguard_mcp.model.geometry import moves_apart
 from armguard_mcp.model.objects import Attachment, SceneObject
-from armguard_mcp.model.payload import Payload, object_label, shift_m
+from armguard_mcp.model.payload import Payload, object_label, shift_m, up_in
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
 from armguard_mcp.text import quoted
@@ -41,10 +42,11 @@ _OCTOMAP = (
 class SceneState:
     """Implements `Surroundings`."""
 
-    def __init__(self, robot: Robot, policy: Policy, mode: Mode, moved: MovedObjects) -> None:
+    def __init__(self, robot: Robot, policy: Policy, mode: Mode, moved: MovedObjects, hits: Hits) -> None:
         self._robot, self._mode, self._max_joint_age_s = robot, mode, policy.ros2.joint_state_max_age_s
         self.hand = Hand(robot, policy)
-        self.touches = TouchHistory()
+        self.touches, self.hits = TouchHistory(), hits
+        self._held_up: tuple[float, ...] | None = None
         self._load = HeldLoad(self.hand, policy)
         self._listing: SceneListing | None = None
         self._moved, self._plans_with_moveit = moved, policy.ros2.planner == "moveit"
@@ -70,6 +72,7 @@ class SceneState:
         self.hand.update()
         self._other_joints = self._measure_other_joints()
         self._follow_load()
+        self._note_how_it_was_picked()
 
     async def read(self) -> None:
         """Read the scene, waiting for a server that is busy. Raises `RobotError` if it cannot be read."""
@@ -91,6 +94,7 @@ class SceneState:
             if held and found and self._carry is None:
                 self._carry = Carry(self.hand.grips, held, pose, found)
                 self._moved.take(found, self._listed())
+            self._note_how_it_was_picked()
 
     async def keep_reading(self, is_moving: Callable[[], bool]) -> None:
         """Run for as long as the guard does."""
@@ -117,6 +121,8 @@ class SceneState:
             touched=touched,
             other_joints=other_joints,
             attached=self._attached(held),
+            held_up=self._held_up if held else None,
+            hits=self.hits.all,
         )
         return hand, scene, around
 
@@ -191,6 +197,13 @@ class SceneState:
         landed = carry.landed(envelope.fall_m(carry.tcp_pose, around))
         self._moved.release(landed, self._listed(), came_along=carry.came_along)
         self._carry, self._objects = None, self._moved.corrected(self._listed())
+
+    def _note_how_it_was_picked(self) -> None:
+        """That stands until the hand is empty, so grasping anew does not make a tilted load count as upright."""
+        if self.hand.view().state is HandState.EMPTY:
+            self._held_up = None
+        elif self._held_up is None and (pose := self._tcp_pose()) is not None:
+            self._held_up = up_in(pose)
 
     def _place_left(self) -> SceneObject | None:
         """The object that stands for the one in the hand, if that has surely left it."""

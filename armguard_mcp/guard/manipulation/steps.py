@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from armguard_mcp.envelope.certify import FingerMove
 from armguard_mcp.errors import ArmguardError, RobotError
 from armguard_mcp.guard.manipulation.fingers import Fingers
+from armguard_mcp.guard.manipulation.hits import locate_hit
 from armguard_mcp.guard.manipulation.scene import SceneState
 from armguard_mcp.guard.safety.actions import Move, MoveFingers
 from armguard_mcp.guard.safety.activities import Activity
@@ -95,6 +96,11 @@ class StepRunner:
             return
         envelope, conditions, joints = permit.envelope, move.step.conditions, self.kernel.observer.sensors.joints()
         end_rad = joints.usable.positions_rad if joints.usable else move.step.trajectory.positions_rad[-1]
+        if samples := self.activity.collision:
+            stopped_rad = joints.sample.positions_rad if joints.sample else tuple(end_rad)
+            if hit := locate_hit(envelope, move.step, permit.snapshot, stopped_rad, samples):
+                self.scene.hits.add(hit)
+                self.kernel.audit.record("collision", plan_id=self.plan.plan_id, link=hit.link, position=hit.position_m)
         if conditions.touching:
             baseline_n = move.series_baseline_n or permit.snapshot.wrench.require().force_n
             in_contact = any(reason.code is StopCode.CONTACT for reason in self.activity.reasons)

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from armguard_mcp.contract.shapes import Violation
@@ -16,7 +16,7 @@ from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.safety.actions import Action, Kind
 from armguard_mcp.guard.safety.latch import Latch
 from armguard_mcp.guard.safety.plans import Plan
-from armguard_mcp.guard.safety.ports import Controller, Goal, Robot, Watchdog
+from armguard_mcp.guard.safety.ports import Controller, Goal, Robot, TorqueSample, Watchdog, WrenchSample
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.guard.supervision import Supervision
 
@@ -36,7 +36,8 @@ class Activity:
         plan: The plan that it runs, if any.
         action: What it is doing, or seeks to. A pick or a place does several things in turn.
         reasons: Every reason found to stop it, oldest first.
-        approval: Who allowed it: "policy", "human" or "no_elicitation_client".
+        approval: Who allowed it: "policy", "human", "job" or "no_elicitation_client".
+        collision: The last samples as a load passed its limit, or before a reflex.
         warnings: The soft violations that the approval covers.
         committed: Its record is on disk, or on its way there.
         sent: Something has gone to the robot.
@@ -50,6 +51,7 @@ class Activity:
         self.reasons: tuple[StopReason, ...] = ()
         self.approval = "policy"
         self.warnings: list[Violation] = []
+        self.collision: tuple[WrenchSample | None, TorqueSample | None] | None = None
         self.committed = False
         self.sent = False
         self._cancel_is_safe = True
@@ -129,6 +131,7 @@ class Activities:
     Attributes:
         activated: The commanding controllers that the guard activated, other than the trajectory controller.
         left_active: The controllers that a switch left active, if it left none in command and none has been since.
+        on_cut_short: Is told when a stop or a fault has ended an activity.
     """
 
     def __init__(self, robot: Robot, latch: Latch, watchdog: Watchdog | None) -> None:
@@ -136,6 +139,7 @@ class Activities:
         self.slots: dict[Slot, Activity] = {}
         self.activated: frozenset[str] = frozenset()
         self.left_active: frozenset[str] | None = None
+        self.on_cut_short: Callable[[], None] = lambda: None
 
     def __iter__(self) -> Iterator[Activity]:
         return iter(dict.fromkeys(self.slots.values()))
@@ -154,6 +158,8 @@ class Activities:
             activity.ended.set()
             if activity.committed:
                 self.announce()
+                if any(reason.code is not StopCode.CONTACT for reason in activity.reasons):
+                    self.on_cut_short()
 
     def extend(self, activity: Activity, slot: Slot) -> None:
         """Give an activity this slot too, until it ends."""

@@ -84,7 +84,7 @@ class Gate:
             robot=self.observer.robot,
             controllers=controllers,
             warnings=warnings,
-            need=self.approvals.need(action, warnings),
+            need=self.approvals.need(activity.call, action, warnings),
             braking=self.stops.brake.is_applied,
             expired=bool(action.plan and self.plans.has_expired(action.plan)),
         )

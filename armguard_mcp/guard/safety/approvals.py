@@ -16,11 +16,12 @@ from armguard_mcp.errors import ArmguardError, Denied, NotAllowed, Refused
 from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.recent import Recent
 from armguard_mcp.guard.safety.actions import Action, Kind, Reconfigure
+from armguard_mcp.guard.safety.jobs import Jobs
 from armguard_mcp.guard.safety.latch import Latch
 from armguard_mcp.guard.safety.plans import Plan
 from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.policy import Policy
-from armguard_mcp.policy.schema import ApprovalKind, Channel
+from armguard_mcp.policy.schema import Approval, ApprovalKind, Channel
 from armguard_mcp.text import one_line
 
 MAX_OPEN_PROMPTS = 8
@@ -51,9 +52,15 @@ class Need(Enum):
     """Whose "yes" an action needs."""
 
     NOBODY = auto()
+    #: The one that a human gave to the caller's job.
+    JOB = auto()
     #: A human's, unless none can be reached and the policy then allows it.
     APPROVAL = auto()
     HUMAN = auto()
+
+    @property
+    def asks(self) -> bool:
+        return self in (Need.APPROVAL, Need.HUMAN)
 
 
 class NeedsAnswer(Exception):
@@ -93,13 +100,13 @@ class Approvals:
     """`on_decline` is called whenever a human says no to a motion."""
 
     def __init__(
-        self, policy: Policy, latch: Latch, audit: AuditLog, clock: Callable[[], float], on_decline: Callable[[], None]
+        self, policy: Policy, latch: Latch, audit: AuditLog, jobs: Jobs, on_decline: Callable[[], None]
     ) -> None:
-        self._rules, self._on_decline = policy.approval, on_decline
-        self._motion_tools = {"execute_plan", *policy.skills}
+        self._rules, self._on_decline, self.jobs = policy.approval, on_decline, jobs
+        self._motion_tools = {"execute_plan", "request_job", *policy.skills}
         self._latch = latch
         self._audit = audit
-        self._clock = clock
+        self._clock = jobs.clock
         self._prompts: Recent[str, Prompt] = Recent(256)
         self._numbers = itertools.count(1)
         self._operators = 0
@@ -113,16 +120,18 @@ class Approvals:
         awaits_answer = any(prompt.tool in self._motion_tools for prompt in self.open_prompts())
         return self._latch.state.motion_declined or awaits_answer or self._clock() < self._unanswered_until_s
 
-    def need(self, action: Action, warnings: Sequence[Violation]) -> Need:
+    def need(self, call: Call, action: Action, warnings: Sequence[Violation]) -> Need:
         """Return whose "yes" this action would need if it were real."""
         if isinstance(action, Reconfigure):
             if action.needs_human:
                 return Need.HUMAN
-            return Need.APPROVAL if any(map(self._asks_for, action.approval_kinds)) else Need.NOBODY
-        if action.kind is Kind.SKILL or (self.every_motion_asks and (action.plan or warnings)):
+            return Need.APPROVAL if any(_asks_for(self._rules, kind) for kind in action.approval_kinds) else Need.NOBODY
+        is_skill = action.kind is Kind.SKILL
+        if self.every_motion_asks and (is_skill or action.plan or warnings):
             return Need.HUMAN
-        asks = warnings or (action.plan and self._rules.mode == "always")
-        return Need.APPROVAL if asks and self._asks_for("execute") else Need.NOBODY
+        if not (is_skill or asks_before_moving(self._rules, warnings, is_plan=action.plan is not None)):
+            return Need.NOBODY
+        return Need.JOB if self.jobs.covers(call, action, warnings) else Need.HUMAN if is_skill else Need.APPROVAL
 
     def would_deny(self, call: Call, need: Need) -> str | None:
         """Say why the answer is no without asking, if it is."""
@@ -147,6 +156,10 @@ class Approvals:
         if prompt is None and need is Need.NOBODY:
             call.record["approval"] = {"decision": "not_required", "via": "policy", "required": False}
             return "policy"
+        if prompt is None and need is Need.JOB:
+            self.jobs.use(call)
+            call.record["approval"] = {"decision": "approved", "via": "job", "required": True}
+            return "job"
         if prompt and prompt.state != "open":
             self._deny_unless_approved(call, prompt)
             self._spend(call, prompt)
@@ -225,12 +238,15 @@ class Approvals:
         return prompt.state == "open"
 
     def withdraw(self, call_id: str | None = None) -> None:
-        """Withdraw one call's prompts, or all, along with approvals that were not used yet."""
+        """Withdraw one call's prompts, or all and the job, along with approvals that were not used yet."""
+        if call_id is None:
+            self.jobs.end("a stop, or a change of the guard's state")
         for prompt in self._live():
             if call_id is None or call_id in prompt.call_ids:
                 self._close(prompt, "withdrawn")
 
     def expire(self) -> None:
+        self.jobs.expire()
         for prompt in self._live():
             if self._clock() > prompt.expires_s:
                 self._close(prompt, "expired")
@@ -249,9 +265,6 @@ class Approvals:
 
     def _live(self) -> list[Prompt]:
         return [p for p in self._prompts.values() if not p.spent and p.state in ("open", "approved")]
-
-    def _asks_for(self, kind: ApprovalKind) -> bool:
-        return self._rules.mode != "never" and kind in self._rules.require_for
 
     def _asks_client(self, call: Call) -> bool:
         return call.caller.can_elicit and "client" in self._rules.channels
@@ -283,7 +296,9 @@ class Approvals:
             raise CallAgain(f"refused: {MAX_OPEN_PROMPTS} prompts are already open. Wait for their answers")
         expires_s = self._clock() + self._rules.timeout_s
         expires_s = min(expires_s, plan.expires_s) if plan else expires_s
-        if plan and self.every_motion_asks:  # an answer ends the truth of this, so it is not among the facts
+        if (
+            call.tool in self._motion_tools and self.every_motion_asks
+        ):  # an answer ends the truth of this, so it is not among the facts
             remarks = [*remarks, AFTER_DECLINE if self._latch.state.motion_declined else WHILE_OPEN]
         text = "\n".join([facts, *remarks])
         prompt = Prompt(next(self._numbers), call.tool, facts, text, self._latch.state.event, plan, expires_s)
@@ -319,6 +334,8 @@ class Approvals:
         prompt.answered.set()
         if is_motion and state == "declined":
             self._enforce_decline()
+        elif state == "declined":
+            self.jobs.end("a human declined")
 
     def _heed_if_late(self, tool: str, prompt: Prompt | None, channel: Channel, operator: str) -> None:
         """A "no" to a prompt that has ended, or that an earlier guard opened, still binds every other motion."""
@@ -333,6 +350,7 @@ class Approvals:
     def _enforce_decline(self, but: Prompt | None = None) -> None:
         """A "no" stops a motion that no human approved, and outranks a "yes" that is still unused."""
         self._on_decline()
+        self.jobs.end("a human declined")
         for prompt in self._live():
             if prompt.tool in self._motion_tools and prompt.state == "approved" and prompt is not but:
                 self._close(prompt, "withdrawn")
@@ -356,6 +374,15 @@ class Approvals:
         if prompt.channel == "operator" and waited_s > 0 and waited_s + duration_s + SETTLING_S > CLIENT_PATIENCE_S:
             raise CallAgain(f"approved, call again: too little of this call's time is left. Repeat {call.tool} now")
         prompt.spent = True
+
+
+def asks_before_moving(rules: Approval, warnings: Sequence[Violation], *, is_plan: bool) -> bool:
+    """Whether the policy by itself wants an approval for a plan, or for a gripper action, with these warnings."""
+    return bool(warnings or (is_plan and rules.mode == "always")) and _asks_for(rules, "execute")
+
+
+def _asks_for(rules: Approval, kind: ApprovalKind) -> bool:
+    return rules.mode != "never" and kind in rules.require_for
 
 
 def _identify(prompt: Prompt) -> dict[str, Any]:

@@ -96,6 +96,8 @@ def no_control_hazard(case: Case[Action]) -> None:
 
 def approval_still_covers_it(case: Case[Action]) -> None:
     activity = case.activity
+    if activity.approval == "job" and case.need is not Need.JOB:
+        raise Refused("the job that allowed this no longer does")
     if activity.committed and case.need is Need.HUMAN and activity.approval != "human":
         raise Refused("a human declined a motion just before this was to be sent, and no human approved this")
     covered = {found.code for found in activity.warnings}
@@ -172,12 +174,13 @@ def arm_is_at_the_start(case: Case[Action]) -> None:
         name = case.policy.robot.joint_names[joint]
         raise plan.stale(f"{name} is {gap_rad:.3f} rad from its start, over the {tolerance_rad:g} rad allowed")
     # The controller first pulls the arm to the plan's start, along a stretch that the envelope never saw.
-    offset_m, closest = case.envelope.farthest_m(here_rad, start_rad, step.conditions), step.verdict.clearance
-    if closest and closest.distance_m - offset_m < least_clearance_m(case.policy, step.verdict):
-        raise plan.stale(
-            f"the arm is up to {offset_m * 1000:.0f} mm from its start, too far for a clearance of "
-            f"{closest.distance_m * 1000:.0f} mm to {closest.zone}"
-        )
+    offset_m = case.envelope.farthest_m(here_rad, start_rad, step.conditions)
+    for closest in step.verdict.clearances:
+        if closest.distance_m - offset_m < least_clearance_m(step.verdict, closest.margin_m):
+            raise plan.stale(
+                f"the arm is up to {offset_m * 1000:.0f} mm from its start, too far for a clearance of "
+                f"{closest.distance_m * 1000:.0f} mm to {closest.zone}"
+            )
 
 
 def surroundings_are_as_certified(case: Case[Action]) -> None:

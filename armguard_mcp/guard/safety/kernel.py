@@ -7,6 +7,7 @@ from armguard_mcp.guard.safety.activities import Activities
 from armguard_mcp.guard.safety.admission import Gate
 from armguard_mcp.guard.safety.approvals import Approvals
 from armguard_mcp.guard.safety.course import JudgeRemainder
+from armguard_mcp.guard.safety.jobs import Jobs
 from armguard_mcp.guard.safety.observer import Observer
 from armguard_mcp.guard.safety.plans import PlanStore
 from armguard_mcp.guard.safety.stops import Stops
@@ -31,7 +32,8 @@ class Kernel:
         self.tasks = tasks = Tasks()
         self.plans = plans = PlanStore(policy.motion.plan_ttl_s, clock)
         self.activities = activities = Activities(self.robot, self.latch, observer.watchdog)
-        self.approvals = approvals = Approvals(policy, self.latch, audit, clock, activities.interrupt_unapproved)
+        self.jobs = jobs = Jobs(policy, activities, audit, clock)
+        self.approvals = approvals = Approvals(policy, self.latch, audit, jobs, activities.interrupt_unapproved)
         self.stops = stops = Stops(policy, observer, activities, plans, approvals, self.latch, audit, tasks)
         self.supervisor = Supervisor(observer, activities, plans, approvals, stops, audit, tasks, judge_remainder)
         self.gate = Gate(observer, activities, plans, approvals, stops, self.supervisor, self.latch, audit)

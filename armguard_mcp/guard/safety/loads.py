@@ -7,13 +7,18 @@ import numpy as np
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.guard.safety.actions import Action, Kind, Move, MoveFingers, RunSkill
+from armguard_mcp.guard.safety.levers import Levers
 from armguard_mcp.guard.safety.reasons import StopCode
+from armguard_mcp.guard.safety.sensors import largest_gap
 from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.payload import Payload
 from armguard_mcp.model.rotations import Array
 
+LINK_LOAD, LINK_SLACK_NM = "load behind the hand", 0.3
 _PRESSING_WORK_J = 1e-4
+# An arm that presses on something cannot get this far.
+_MOVED_ON_RAD = 0.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,16 +42,37 @@ def measure_loads(envelope: Envelope, action: Action, now: Snapshot) -> list[Loa
     """Return the force, the torque and each joint's torque, with their limits for this action. Unknown reads as 0."""
     policy, names, wrench, torques = envelope.policy, envelope.arm.joint_names, now.wrench.usable, now.torques.usable
     force_n, torque_nm = (math.hypot(*wrench.force_n), math.hypot(*wrench.torque_nm)) if wrench else (0.0, 0.0)
-    limit_n = policy.skills[action.name].max_force_n if isinstance(action, RunSkill) else None
     joints_nm = torques.torques_nm if torques else (0.0,) * len(names)
     return [
-        Load(StopCode.FORCE_LIMIT, "force", "N", force_n, limit_n or policy.force.max_contact_force_n, 1.0),
+        Load(StopCode.FORCE_LIMIT, "force", "N", force_n, force_limit_n(envelope, action, now), 1.0),
         Load(StopCode.TORQUE_LIMIT, "torque", "N·m", torque_nm, policy.force.max_contact_torque_nm, 0.2),
         *(
             Load(StopCode.JOINT_TORQUE_LIMIT, f"torque at {name}", "N·m", abs(value), limit, 1.0)
             for name, value, limit in zip(names, joints_nm, _joint_limits_nm(envelope, action, now), strict=True)
         ),
     ]
+
+
+def force_limit_n(envelope: Envelope, action: Action, now: Snapshot) -> float:
+    """Return the limit for this action: a skill's own, that of a slow zone which it enters, or else the policy's."""
+    policy, limit_n = envelope.policy, None
+    if isinstance(action, RunSkill):
+        limit_n = policy.skills[action.name].max_force_n
+    elif isinstance(action, Move):
+        limit_n = action.step.verdict.force_limit_n
+    elif action.kind is Kind.CONTROLLER:  # the arm could go anywhere
+        limit_n = min(filter(None, (zone.max_force_n for zone in policy.workspace.slow_zones)), default=None)
+    elif joints := now.joints.usable:
+        limit_n = envelope.force_limit_n(joints.positions_rad, now.around)
+    return limit_n or policy.force.max_contact_force_n
+
+
+def levers_at(envelope: Envelope, now: Snapshot, unloaded: Snapshot | None, limit_n: float) -> Levers | None:
+    """Return what judges a contact behind the hand at this posture, if the joints and their torques are known."""
+    if not (unloaded and now.joints.usable):
+        return None
+    force_n = force_in_base_n(envelope.arm, unloaded) if unloaded.around.held else None
+    return Levers(envelope, now, unloaded, 0.0 if force_n is None else float(force_n[2]), limit_n)
 
 
 def overloads(envelope: Envelope, action: Action, now: Snapshot) -> list[Load]:
@@ -83,25 +109,42 @@ class LoadHistory:
     Attributes:
         lowest: For each load that is over its limit, by name, the lowest value at the start of an actuation.
         weight_n: The most that the arm has held up at the start of one, with what is in the hand now.
+        unloaded: The start of the first one since the arm came here, or since what it holds changed.
     """
 
     def __init__(self) -> None:
         self.lowest: dict[str, float] = {}
         self.weight_n = 0.0
+        self.unloaded: Snapshot | None = None
         self._held: Payload | None = None
 
     def begin(self, envelope: Envelope, action: Action, now: Snapshot) -> None:
         """Take in the start of an actuation."""
-        lowest = {}
-        for load in overloads(envelope, action, now):
-            before = self.lowest.get(load.name, math.inf)
+        lowest, over = {}, [(load.name, load.value, load.slack) for load in overloads(envelope, action, now)]
+        self.unloaded = self._still_unloaded(now)
+        levers = levers_at(envelope, now, self.unloaded, force_limit_n(envelope, action, now))
+        if levers and now.torques.usable and (behind := levers.load(now.torques.usable.torques_nm)).excess:
+            over.append((LINK_LOAD, behind.size_nm, LINK_SLACK_NM))
+        for name, value, slack in over:
+            before = self.lowest.get(name, math.inf)
             # Had the guard's own motion used up the allowance, it would have latched, and a human has reset since.
-            allowance_spent = load.value > before + load.slack
-            lowest[load.name] = load.value if allowance_spent else min(before, load.value)
+            lowest[name] = value if value > before + slack else min(before, value)
         held, force_n = now.around.held, force_in_base_n(envelope.arm, now)
         carried_n = self.weight_n if held and self._held and held.name == self._held.name else 0.0
         self.weight_n = max(carried_n, float(force_n[2])) if held and force_n is not None else carried_n
         self.lowest, self._held = lowest, held
+
+    def _still_unloaded(self, now: Snapshot) -> Snapshot | None:
+        before, joints = self.unloaded, now.joints.usable
+        if not (joints and now.torques.usable):
+            return None
+        if before is None or before.hand.state is not now.hand.state:
+            return now
+        return (
+            now
+            if largest_gap(joints.positions_rad, before.joints.require().positions_rad)[0] > _MOVED_ON_RAD
+            else before
+        )
 
 
 def _joint_limits_nm(envelope: Envelope, action: Action, now: Snapshot) -> list[float]:

@@ -32,6 +32,7 @@ class StopCode(Enum):
     CONTROL_HAZARD = auto()
     CONTROLLER_FAULT = auto()
     OFF_PATH = auto()
+    TOO_FAST = auto()
     CLEARANCE_USED_UP = auto()
     SKILL_BOUND = auto()
     STOP_UNCONFIRMED = auto()

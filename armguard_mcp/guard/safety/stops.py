@@ -15,6 +15,7 @@ from armguard_mcp.guard.safety.observer import Observer
 from armguard_mcp.guard.safety.plans import PlanStore
 from armguard_mcp.guard.safety.reasons import OVERLOADS, StopCode, StopReason
 from armguard_mcp.guard.tasks import Tasks
+from armguard_mcp.guard.timestamps import utc_text
 from armguard_mcp.policy import Policy
 from armguard_mcp.text import quoted
 
@@ -27,7 +28,7 @@ def estop_by(source: Source) -> StopReason:
 
 
 class Stops:
-    """Call it on the loop. `last_violation` is the last hard one, whether it stopped a motion or rejected a plan."""
+    """Call it on the loop. `last_violation` is the last hard one since a plan was accepted, and when it came."""
 
     def __init__(
         self,
@@ -44,6 +45,7 @@ class Stops:
         self._plans, self._approvals, self._latch, self._audit, self._tasks = plans, approvals, latch, audit, tasks
         self.brake = Brake(policy, self._robot, observer.sensors, audit, self.trip)
         self.last_violation: Violation | None = None
+        self.last_violation_at: str | None = None
         self._releasing = asyncio.Lock()
 
     def stop(self, reason: StopReason) -> asyncio.Future[Halt] | None:
@@ -68,7 +70,12 @@ class Stops:
 
     def note_violation(self, violation: Violation | None) -> None:
         """Keep a violation for the status."""
-        self.last_violation = violation or self.last_violation
+        if violation:
+            self.last_violation, self.last_violation_at = violation, utc_text()
+
+    def forget_violation(self) -> None:
+        """Work has gone on."""
+        self.last_violation = self.last_violation_at = None
 
     def revise(self, first: StopReason, peak: StopReason) -> None:
         """Once the arm stands, have the latch and the status give a load's peak, not the sample that tripped."""

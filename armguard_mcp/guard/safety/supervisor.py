@@ -181,7 +181,7 @@ class Supervisor:
         course = (
             Course(envelope, action.step, now, self._judge_remainder, self._tasks) if isinstance(action, Move) else None
         )
-        start = Start(now, self._loads.lowest, self._loads.weight_n)
+        start = Start(now, self._loads.lowest, self._loads.weight_n, self._loads.unloaded)
         watch = Watch(permit, kind, start, course, self._stops, self._watches.get(permit.activity))
         running = {activity: each for activity, each in self._watches.items() if not activity.ended.is_set()}
         self._watches = running | {permit.activity: watch}
@@ -244,3 +244,4 @@ class Supervisor:
             self._audit.record("uncommanded_motion", **detail, invalidated_plans=voided)
             logger.warning("%s", reason.text)
         self.moved_by_others_s = now.now_s
+        self._approvals.jobs.end("someone else moved the arm")

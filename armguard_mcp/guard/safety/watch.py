@@ -49,7 +49,8 @@ class Watch:
         self._first: dict[Monitor[Any], StopReason] = {}
         self._peaks: dict[Monitor[Any], StopReason] = {}
         self._rest, self._outcome_s = RestDetector(), math.inf
-        wrench = permit.snapshot.wrench.usable
+        self._wrench = wrench = permit.snapshot.wrench.usable
+        self._torques = permit.snapshot.torques.usable
         self._peak_n: float = max(math.hypot(*wrench.force_n) if wrench else 0.0, earlier._peak_n if earlier else 0.0)
         self._was_blind: bool = wrench is None or bool(earlier and earlier._was_blind)
         self.is_done = False
@@ -59,11 +60,13 @@ class Watch:
         return None if self._was_blind else self._peak_n
 
     def on_wrench(self, sample: WrenchSample) -> None:
+        self._wrench = sample
         self._judge(lambda monitor: monitor.on_wrench(sample))
         if not wrench_defect(sample):
             self._peak_n = max(self._peak_n, math.hypot(*sample.force_n))
 
     def on_joint_torques(self, sample: TorqueSample) -> None:
+        self._torques = sample
         self._judge(lambda monitor: monitor.on_joint_torques(sample))
 
     def tick(self, now: Snapshot) -> None:
@@ -122,6 +125,8 @@ class Watch:
             elif reason.code in OVERLOADS and _size(reason) > _size(self._peaks.get(monitor, self._first[monitor])):
                 self._peaks[monitor] = reason
         if is_new:
+            if reason.code in OVERLOADS or reason.code is StopCode.REFLEX:
+                self.activity.collision = self.activity.collision or (self._wrench, self._torques)
             self.activity.interrupt(reason)
             self._loop.call_soon_threadsafe(self._report, reason)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from armguard_mcp.audit import AuditLog
 from armguard_mcp.envelope import Envelope
+from armguard_mcp.guard.manipulation.hits import Hits
 from armguard_mcp.guard.manipulation.moved import MovedObjects
 from armguard_mcp.guard.manipulation.scene import SceneState
 from armguard_mcp.guard.safety.kernel import Kernel
@@ -59,10 +60,11 @@ async def open_guard(
         contextlib.closing(AuditLog(audit_log or folder.audit_file)) as audit,
         contextlib.closing(Latch(folder.latch_file, simulated=simulated)) as latch,
         contextlib.closing(MovedObjects(folder.moved_file)) as moved,
+        contextlib.closing(Hits(folder.hits_file)) as hits,
     ):
         logger.info("state folder %s, audit log %s", folder.path, audit.path)
         worker, certifier, mode = make_worker("planner", Pipeline), make_worker("certifier", Envelope), Mode(latch)
-        scene = SceneState(robot, policy, mode, moved)
+        scene = SceneState(robot, policy, mode, moved, hits)
         observer = Observer(robot, Sensors(policy, robot), scene, mode, watchdog, rival)
         kernel = Kernel(policy, observer, audit, lambda *given: certifier.run(Envelope.judge_remainder, *given), clock)
         painter, limits = make_worker("painter", images.subject), RateLimits(policy, clock)

@@ -9,7 +9,8 @@ from armguard_mcp.policy import Policy
 
 
 def enabled_tools(policy: Policy) -> dict[str, Tool]:
-    return {tool.name: tool for tool in (*TOOLS.values(), *skill_tools(policy)) if tool.is_in(policy.tools.enabled)}
+    tools = [tool for tool in (*TOOLS.values(), *skill_tools(policy)) if tool.is_in(policy.tools.enabled)]
+    return {tool.name: tool for tool in tools if tool.name != "request_job" or policy.approval.max_job_s}
 
 
 def catalogue(policy: Policy) -> Catalogue:
@@ -51,6 +52,7 @@ def _bounds(policy: Policy, tool: Tool) -> dict[str, Schema]:
         "acceleration_scaling": _scaling(motion.default_acceleration_scaling, motion.max_acceleration_scaling),
         "force_n": {"maximum": policy.force.reflex_caps[0]},
         "torque_nm": {"maximum": policy.force.reflex_caps[1]},
+        "duration_s": {"maximum": policy.approval.max_job_s},
         "topic": _one_of(policy.perception.camera_topics),
         "activate": controllers,
         "deactivate": controllers,

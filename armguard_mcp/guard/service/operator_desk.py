@@ -22,6 +22,7 @@ from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.service.operator_views import Message, OperatorViews, brief
 from armguard_mcp.guard.tools import prompts
 from armguard_mcp.guard.tools.safety import LATCH_WAIT_S, stop_and_report
+from armguard_mcp.guard.tools.status import safety_status
 from armguard_mcp.listeners import Connections
 from armguard_mcp.process import first_of
 from armguard_mcp.text import one_line
@@ -75,12 +76,25 @@ class _Withdraw(BaseModel):
     operator: str = ""
 
 
+class _EndJob(BaseModel):
+    op: Literal["end_job"]
+    operator: str = ""
+
+
+class _ForgetCollisions(BaseModel):
+    """`seen` holds the lines of the status that the operator was shown, so that no newer collision is forgotten."""
+
+    op: Literal["forget_collisions"]
+    seen: list[str]
+    operator: OperatorName
+
+
 class _ReadPlan(BaseModel):
     op: Literal["plan"]
     plan_id: str
 
 
-_Request = _Plain | _Estop | _Reset | _Answer | _Withdraw | _ReadPlan
+_Request = _Plain | _Estop | _Reset | _Answer | _Withdraw | _EndJob | _ForgetCollisions | _ReadPlan
 _REQUEST: TypeAdapter[_Request] = TypeAdapter(Annotated[_Request, Field(discriminator="op")])
 
 
@@ -134,6 +148,13 @@ class OperatorDesk:
                 kernel.approvals.answer_as_operator(
                     request.challenge_id, approve=request.approve, operator=request.operator
                 )
+            case _EndJob():
+                kernel.jobs.end("an operator ended it", operator=one_line(request.operator, 80) or None)
+            case _ForgetCollisions():
+                if request.seen != safety_status(kernel).past_collisions:
+                    raise Refused("the collisions have changed since they were shown. Look at them, and try again")
+                kernel.audit.record("collisions_forgotten", collisions=request.seen, operator=request.operator)
+                self._context.scene.hits.forget()
             case _ReadPlan():
                 return self._views.plan(request.plan_id)
             case _Plain(op="stop"):
@@ -171,7 +192,7 @@ class OperatorDesk:
 
     async def _stream(self, writer: asyncio.StreamWriter) -> None:
         kernel = self._kernel
-        records = deque(kernel.audit.tail(RECORDS_AT_FIRST), maxlen=RECORDS_QUEUED)
+        records = deque(kernel.audit.tail(RECORDS_AT_FIRST, with_recordings=True), maxlen=RECORDS_QUEUED)
         unsubscribe = kernel.audit.subscribe(records.append)
         try:
             with kernel.approvals.operator_attached():

@@ -96,6 +96,7 @@ class Draft:
             )
         plan = kernel.plans.add(certificate, goal_text, planned.notes, touch.force_n if touch else None)
         summary = self._summary(call, plan, kind)
+        kernel.stops.forget_violation()
         kernel.stops.note_violation(next((found for found in summary.violations if found.severity == "hard"), None))
         violations = [violation.model_dump() for violation in summary.violations]
         call.record.update(plan_id=plan.plan_id, verdict=summary.status, violations=violations)
@@ -120,8 +121,8 @@ class Draft:
     def _summary(self, call: Call, plan: Plan, kind: PlanKind) -> PlanSummary:
         kernel, policy, now = self._kernel, self._context.policy, self._kernel.observer.snapshot()
         trajectory, verdict, first = plan.certificate.trajectory, plan.certificate.verdict, Move(plan=plan)
-        need = Need.NOBODY if verdict.rejected else kernel.approvals.need(first, verdict.violations)
-        asks, account = need is not Need.NOBODY, protection(policy, first.kinds, now)
+        need = Need.NOBODY if verdict.rejected else kernel.approvals.need(call, first, verdict.violations)
+        asks, account = need.asks, protection(policy, first.kinds, now)
         return PlanSummary(
             plan_id=plan.plan_id,
             kind=kind,
@@ -136,6 +137,8 @@ class Draft:
             max_joint_acceleration_ratio=verdict.max_joint_acceleration_ratio,
             max_joint_travel_rad=verdict.max_joint_travel_rad,
             tcp_path_length_m=verdict.tcp_path_length_m,
+            peak_speed_mps=verdict.peak_speed_mps,
+            estimated_impact_n=verdict.impact_n and round(verdict.impact_n),
             clearance=verdict.clearance,
             velocity_scaling=self._request.velocity_scaling,
             acceleration_scaling=self._request.acceleration_scaling,
@@ -149,7 +152,8 @@ class Draft:
 
     def _circumstances(self, call: Call, first: Move, need: Need, now: Snapshot) -> list[str]:
         kernel, dry_run, override = self._kernel, self._context.policy.dry_run, self._kernel.mode.speed_override
-        denial = kernel.approvals.would_deny(call, need) if need is not Need.NOBODY and not dry_run else None
+        denial = kernel.approvals.would_deny(call, need) if need.asks and not dry_run else None
+        limit_n = first.plan.certificate.verdict.force_limit_n
         why_ask = (
             "A human declined a motion"
             if kernel.latch.state.motion_declined
@@ -160,6 +164,8 @@ class Draft:
             self._context.scene.load_mismatch(),
             f"The operator's speed override is {override:g}." if override < 1 else None,
             f"{why_ask}, so every motion asks until one is approved." if need is Need.HUMAN else None,
+            "Your job covers this plan, so it does not ask." if need is Need.JOB else None,
+            f"A slow zone lowers the force limit to {limit_n:g} N." if limit_n else None,
             f"execute_plan will be denied: {denial}." if denial else None,
             "Dry run: execute_plan will check this plan and move nothing." if dry_run else None,
         ]

@@ -12,6 +12,7 @@ from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools.frames import as_pose, pose_in_base, tcp_pose
 from armguard_mcp.guard.tools.status import safety_status
 from armguard_mcp.model.rotations import inverse_pose
+from armguard_mcp.policy.margins import object_margin_m, zone_margin_m
 from armguard_mcp.text import quoted, suggestion
 
 MAX_LISTED_OBJECTS = 64
@@ -47,14 +48,14 @@ async def get_robot_state(context: Context, _call: Call, _request: requests.NoAr
 async def get_safety_envelope(context: Context, _call: Call, _request: requests.NoArguments) -> results.SafetyEnvelope:
     policy, robot = context.policy, context.policy.robot
     box, motion, sections = policy.workspace.box, policy.motion, policy.model_dump(mode="json")
-    # A zone has only the keys of its own form.
-    sections["workspace"]["keep_out"] = policy.workspace.model_dump(mode="json", exclude_none=True)["keep_out"]
-    zones = ", ".join(zone.name for zone in policy.workspace.keep_out) or "none"
+    sections["workspace"]["object_margin_m"] = object_margin_m(policy)
+    zones = ", ".join(f"{zone.name} by {zone_margin_m(policy, zone):g} m" for zone in policy.workspace.keep_out)
     return results.SafetyEnvelope(
         summary=(
             f"The tool point stays within {list(box.min)} to {list(box.max)} m of {robot.base_frame}, and every link "
-            f"stays {policy.workspace.margin_m:g} m from the keep-out zones ({zones}). One plan moves a joint at most "
-            f"{motion.max_joint_step_rad:g} rad, or in straight lines at most {motion.max_cartesian_step_m:g} m. "
+            f"stays clear of the keep-out zones ({zones or 'none'}), and slows near them. "
+            f"One plan moves a joint at most {motion.max_joint_step_rad:g} rad, "
+            f"or in straight lines at most {motion.max_cartesian_step_m:g} m. "
             f"Contact above {policy.force.max_contact_force_n:g} N or {policy.force.max_contact_torque_nm:g} N·m "
             f"latches the e-stop. Approval mode: {policy.approval.mode}."
         ),

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.guard.safety.jobs import ApprovedJob
 from armguard_mcp.guard.safety.latch import LatchState
 from armguard_mcp.guard.safety.plans import Plan
 from armguard_mcp.model.arm import Arm
@@ -15,6 +18,7 @@ ENDS_A_HALT = (
     "WARNING: the arm's controller was stopped by the robot, an operator or an emergency stop, or never started. "
     "Check that nobody is guiding the arm and, on a Universal Robot, that its program is playing."
 )
+_TURN_SAMPLES = 50
 _QUOTED_NAMES = "Names in quotes come from the scene, and are unverified."
 
 
@@ -24,21 +28,56 @@ def numbers(values: Sequence[float], digits: int = 3) -> str:
 
 def motion(policy: Policy, arm: Arm, plan: Plan) -> str:
     trajectory, verdict, force = plan.certificate.trajectory, plan.certificate.verdict, policy.force
-    closest, end_m = verdict.clearance, arm.tcp_pose(trajectory.positions_rad[-1])[:3, 3]
+    poses = arm.tcp_pose(trajectory.sample(np.linspace(0.0, trajectory.duration_s, _TURN_SAMPLES))[0])
+    cosines = ((poses[:, :3, :3] * poses[0, :3, :3]).sum(axis=(1, 2)) - 1) / 2
+    turn_deg, held = np.degrees(np.arccos(cosines.clip(-1, 1))).max(), plan.certificate.steps[0].conditions.held
+    unwarned = "the policy asks for every motion" if policy.approval.mode == "always" else "every motion asks for now"
+    approaches = {"Nearest zone": verdict.nearest_zone}
+    if verdict.clearance and not (verdict.nearest_zone and verdict.nearest_zone.zone == verdict.clearance.zone):
+        approaches["Closest approach"] = verdict.clearance
+    impact = f"up to {verdict.impact_n:.0f} N" if verdict.impact_n else "not estimated, as the URDF gives no masses"
     return _prompt(
         policy,
         f"APPROVE ROBOT MOTION on '{policy.robot.name}'?",
         f"Plan {plan.plan_id}: {plan.goal_text}",
         f"Duration: {trajectory.duration_s:.1f} s, {len(trajectory.times_s)} waypoints",
-        f"Peak speed: {verdict.peak_tcp_speed_mps:.2f} m/s at the tool, "
-        f"{verdict.max_joint_velocity_ratio:.0%} of the joint limit",
+        f"Peak speed: {verdict.peak_speed_mps:.2f} m/s at the fastest point ({verdict.fastest_link or 'none moves'}), "
+        f"{verdict.peak_tcp_speed_mps:.2f} m/s at the tool, {verdict.max_joint_velocity_ratio:.0%} of the joint limit",
         f"Joint travel: {verdict.max_joint_travel_rad:.2f} rad. Tool path length: {verdict.tcp_path_length_m:.3f} m",
-        f"Final position: {numbers(end_m.tolist())} m in {policy.robot.base_frame}",
-        f"Closest approach: {closest.link}, {closest.distance_m * 1000:.0f} mm from {closest.zone}" if closest else "",
-        f"In the hand at the start: {held.label}" if (held := plan.certificate.steps[0].conditions.held) else "",
-        f"Force monitoring: stops above {force.max_contact_force_n:g} N or {force.max_contact_torque_nm:g} N·m",
-        *(f"WARNING: {warning}" for warning in plan.warnings),
+        f"Orientation: the tool turns by up to {turn_deg:.0f}°"
+        + (f", and the load tilts up to {np.degrees(verdict.tilt_rad):.0f}°" if verdict.tilt_rad else ""),
+        f"Final position: {numbers(poses[-1, :3, 3].tolist())} m in {policy.robot.base_frame}",
+        *(
+            f"{name}: {closest.link}, {closest.distance_m * 1000:.0f} mm from {closest.zone}"
+            for name, closest in approaches.items()
+            if closest
+        ),
+        f"In the hand at the start: {held.label}" if held else "",
+        f"Force monitoring: stops above {force.max_contact_force_n:g} N or {force.max_contact_torque_nm:g} N·m"
+        + (f", and above {verdict.force_limit_n:g} N for a slow zone" if verdict.force_limit_n else ""),
+        f"Impact on something hard: {impact}" if trajectory.duration_s else "",
         *(f"Note: {note}" for note in plan.notes),
+        why=plan.warnings or [f"{unwarned}."],
+    )
+
+
+def job(policy: Policy, asked: ApprovedJob, duration_s: float) -> str:
+    (low_m, high_m), box = asked.region_m, policy.workspace.box
+    runs = (
+        f"{name} ({policy.skills[name].description}), up to {count} times" for name, count in asked.runs_left.items()
+    )
+    return _prompt(
+        policy,
+        f"APPROVE ROBOT JOB on '{policy.robot.name}'?",
+        f"Time: {duration_s:g} s from your answer, or until a stop, a fault or a decline",
+        f"Region of the tool: {numbers(np.maximum(low_m, box.min).tolist())} to "
+        f"{numbers(np.minimum(high_m, box.max).tolist())} m in {policy.robot.base_frame}",
+        f"Limits hold: {policy.motion.max_tcp_speed_mps:g} m/s, {policy.force.max_contact_force_n:g} N, the zones",
+        "Still asks: near people, a tilted load, a drop, a past collision, a joint near its limit",
+        *(f"WARNING: runs unasked, on a path that is only watched: skill {run}" for run in runs),
+        f"Client (unverified): {quoted(asked.owner[0], 80)}",
+        f"The agent's summary (unverified): {quoted(asked.summary, 200)}",
+        why=["the agent wants to make large motions in a region without asking for each."],
     )
 
 
@@ -48,7 +87,7 @@ def release(policy: Policy, action: str, tcp_m: Sequence[float], warnings: Seque
         f"APPROVE OPENING THE HAND on '{policy.robot.name}'?",
         f"Gripper action: {action}",
         _whereabouts(policy, tcp_m),
-        *(f"WARNING: {warning.code}: {warning.message}" for warning in warnings),
+        why=[f"{warning.code}: {warning.message}" for warning in warnings],
     )
 
 
@@ -63,9 +102,9 @@ def skill(
         f"Arguments: {', '.join(f'{key} = {value!r}' for key, value in arguments.items()) or 'none'}",
         _whereabouts(policy, tcp_m),
         f"In the hand: {held.label}" if held else "",
-        "WARNING: its path is not known beforehand. The guard only watches, and stops it after a breach.",
         f"Region of the tool: {numbers(declared.region.min)} to {numbers(declared.region.max)} m",
         f"Stops above {declared.max_force_n:g} N or {declared.max_speed_mps:g} m/s, or after {declared.timeout_s:g} s",
+        why=["its path is not known beforehand. The guard only watches, and stops it after a breach."],
     )
 
 
@@ -137,7 +176,9 @@ def _whereabouts(policy: Policy, tcp_m: Sequence[float]) -> str:
     return f"The tool is at {numbers(tcp_m, 2)} m in {policy.robot.base_frame}"
 
 
-def _prompt(policy: Policy, title: str, *lines: str) -> str:
+def _prompt(policy: Policy, title: str, *lines: str, why: Sequence[str] = ()) -> str:
     dry_run = "DRY RUN: nothing will move." if policy.dry_run else "Dry run: no."
-    names = _QUOTED_NAMES if any('object "' in line for line in lines) else ""
-    return "\n".join(line for line in (title, dry_run, *lines, names) if line)
+    names = _QUOTED_NAMES if any('object "' in line for line in (*why, *lines)) else ""
+    return "\n".join(
+        line for line in (title, *(f"Why it asks: {each}" for each in why), dry_run, *lines, names) if line
+    )

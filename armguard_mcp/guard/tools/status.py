@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from armguard_mcp.contract.results import SafetyStatus
 from armguard_mcp.envelope import Envelope
+from armguard_mcp.envelope.verdict import xyz
 from armguard_mcp.guard.safety.actions import Action, Kind
 from armguard_mcp.guard.safety.activities import Activity
 from armguard_mcp.guard.safety.kernel import Kernel
@@ -41,6 +42,7 @@ def safety_status(kernel: Kernel, now: Snapshot | None = None) -> SafetyStatus:
         dry_run=kernel.policy.dry_run,
         force_violation_latched=latch.force_violation,
         last_violation=kernel.stops.last_violation,
+        last_violation_at=kernel.stops.last_violation_at,
         executing_plan_id=arm.plan.plan_id if arm and arm.plan and arm.committed else None,
         running=[each.text for each in running(kernel, now)],
         simulated=latch.simulated,
@@ -52,6 +54,8 @@ def safety_status(kernel: Kernel, now: Snapshot | None = None) -> SafetyStatus:
         not_watched=account.not_watched,
         uncommanded_motion_at=kernel.supervisor.uncommanded_motion_at,
         every_motion_asks=kernel.approvals.every_motion_asks,
+        job=_job_text(kernel),
+        past_collisions=[f"{hit.link} at {xyz(hit.position_m)} m, {hit.at}" for hit in now.around.hits],
         speed_override=kernel.mode.speed_override,
         note=NOTE,
     )
@@ -80,6 +84,13 @@ def _running(activity: Activity) -> Running:
     if action.kind is Kind.GRIPPER:
         return Running("fingers", activity.label)
     return Running("arm" if action.moves_arm else "maintenance", activity.label)
+
+
+def _job_text(kernel: Kernel) -> str | None:
+    if (job := kernel.jobs.current) is None:
+        return None
+    skills = "".join(f"; {name} {count} more time(s)" for name, count in job.runs_left.items())
+    return f"{kernel.jobs.left_s:.0f} s left, from {xyz(job.region_m[0])} to {xyz(job.region_m[1])} m{skills}"
 
 
 def _leading_reason(reasons: Sequence[Reason]) -> Reason | None:

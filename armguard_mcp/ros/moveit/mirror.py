@@ -21,6 +21,7 @@ from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.objects import SceneObject, Shape
 from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.policy import Policy, Zone
+from armguard_mcp.policy.margins import object_margin_m, zone_margin_m
 from armguard_mcp.ros.moveit.objects import ANY_GUARDS
 from armguard_mcp.ros.moveit.poses import pose_message
 
@@ -50,18 +51,20 @@ class Mirror:
         for zone in workspace.keep_out:
             obstacle = zone_obstacle(zone)
             exempt = {*zone.exempt_links, *unmoved, *(turning if holds_the_base(arm, obstacle) else ())}
-            self._add(f"zone:{zone.name}", obstacle.pose, [(_grown(zone, workspace.margin_m), np.eye(4))], exempt)
+            self._add(
+                f"zone:{zone.name}", obstacle.pose, [(_grown(zone, zone_margin_m(policy, zone)), np.eye(4))], exempt
+            )
         if workspace.floor_z_m is not None:
             depth_m = arm.reach_m + _BEYOND_REACH_M
             slab = SolidPrimitive(type=SolidPrimitive.BOX, dimensions=[2 * depth_m, 2 * depth_m, depth_m])
-            top_m = workspace.floor_z_m + workspace.margin_m
+            top_m = workspace.floor_z_m + object_margin_m(policy)
             level = {link for link in shaped if keeps_its_height(arm, link)}
             self._add("floor", pose_matrix((0.0, 0.0, top_m - depth_m / 2)), [(slab, np.eye(4))], level)
         self._lasting = len(self._objects)
         for number, thing in enumerate(objects):
             # The box round a curved part of a large mesh may fill the very space that the arm works in.
             parts = [
-                (_grown_shape(shape, workspace.margin_m + _SPARE_M), pose)
+                (_grown_shape(shape, object_margin_m(policy) + _SPARE_M), pose)
                 for shape, pose in thing.parts()
                 if shape.kind != "mesh" or len(thing.shapes) == 1 or min(shape.size_m) <= _THICKEST_PATCH_M
             ]

@@ -4,10 +4,16 @@ from typing import Any
 
 from armguard_mcp.guard.safety.actions import Kind
 from armguard_mcp.guard.safety.monitors.command import CallerPresent, GoalAnswered, GoalOutcome, SoleCommander
-from armguard_mcp.guard.safety.monitors.force import ForceLimit, JointTorqueLimit, TorqueLimit, TouchDetector
+from armguard_mcp.guard.safety.monitors.force import (
+    ForceLimit,
+    JointTorqueLimit,
+    LinkContact,
+    TorqueLimit,
+    TouchDetector,
+)
 from armguard_mcp.guard.safety.monitors.gripper import FingerWidth, GripperAnswered
 from armguard_mcp.guard.safety.monitors.monitor import Monitor
-from armguard_mcp.guard.safety.monitors.path import ArmFollows, Arrival, Clearance, LoadHeld, OnPath, SceneClear
+from armguard_mcp.guard.safety.monitors.path import ArmFollows, Arrival, Clearance, LoadHeld, OnPath, Pace, SceneClear
 from armguard_mcp.guard.safety.monitors.rest import AtRest, SceneKept, WatchdogQuiet
 from armguard_mcp.guard.safety.monitors.sensing import (
     FingersLive,
@@ -22,14 +28,15 @@ from armguard_mcp.guard.safety.monitors.skill import Posture, Region, SkillEnds,
 
 Row = tuple[type[Monitor[Any]], ...]
 
-SENSING: Row = (JointsLive, WrenchLive, TorquesLive, Reflex, ForceLimit, TorqueLimit, JointTorqueLimit, SoleCommander)
+_LOADS: Row = (ForceLimit, TorqueLimit, JointTorqueLimit, LinkContact)
+SENSING: Row = (JointsLive, WrenchLive, TorquesLive, Reflex, *_LOADS, SoleCommander)
 _GOAL: Row = (*SENSING, CallerPresent, FingersLive, OtherJointsLive)
-_PATH: Row = (SceneLive, GoalAnswered, GoalOutcome, ArmFollows, OnPath, LoadHeld, Clearance, SceneClear, Arrival)
+_PATH: Row = (SceneLive, GoalAnswered, GoalOutcome, ArmFollows, OnPath, LoadHeld, Clearance, Pace, SceneClear, Arrival)
 
 MONITORS: dict[Kind, Row] = {
     Kind.MOTION: (*_GOAL, *_PATH),
     Kind.TOUCH: (*_GOAL, *_PATH, TouchDetector),
-    Kind.SKILL: (*_GOAL, GoalAnswered, SkillEnds, Region, Speed, Posture),
+    Kind.SKILL: (*_GOAL, GoalAnswered, SkillEnds, Region, Speed, Pace, Posture),
     Kind.GRIPPER: (*_GOAL, GripperAnswered, FingerWidth),
     Kind.CONTROLLER: SENSING,
     # In a reflex every sensor is silent, and while it recovers the controller manager answers nothing else.

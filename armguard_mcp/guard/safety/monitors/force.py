@@ -6,13 +6,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from armguard_mcp.envelope import Envelope
-from armguard_mcp.guard.safety.actions import Action, Move
-from armguard_mcp.guard.safety.loads import Load, force_in_base_n, measure_loads, sensor_pose
+from armguard_mcp.guard.safety.actions import Action, Move, RunSkill
+from armguard_mcp.guard.safety.loads import (
+    LINK_LOAD,
+    LINK_SLACK_NM,
+    Load,
+    force_in_base_n,
+    force_limit_n,
+    levers_at,
+    measure_loads,
+    sensor_pose,
+)
 from armguard_mcp.guard.safety.monitors.monitor import Monitor, Progress, Start
 from armguard_mcp.guard.safety.ports import TorqueSample, WrenchSample
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.guard.safety.sensors import wrench_defect
 from armguard_mcp.guard.safety.snapshot import Snapshot
+from armguard_mcp.policy import Policy
 
 # A sensor's bias is up to about this many times a load's slack.
 _BIAS_SLACKS = 3
@@ -58,7 +68,8 @@ class ForceLimit(Monitor[Action]):
         super().__init__(envelope, action, start)
         load, wrench = measure_loads(envelope, action, start.snapshot)[0], start.snapshot.wrench.usable
         is_own = load.limit != self.policy.force.max_contact_force_n
-        self._limit = LoadLimit(load, start, "the skill's limit" if is_own else "the limit")
+        whose = "the skill's" if isinstance(action, RunSkill) else "a slow zone's"
+        self._limit = LoadLimit(load, start, f"{whose} limit" if is_own else "the limit")
         self._baselines_n: Sequence[Sequence[float]] = [wrench.force_n] if wrench else []
         force_n = force_in_base_n(self.arm, start.snapshot)
         weights_n = [(0.0, 0.0, start.weight_n)] if 0 < start.weight_n <= load.limit else []
@@ -111,6 +122,41 @@ class JointTorqueLimit(Monitor[Action]):
         joints = zip(self._limits, sample.torques_nm, before.torques_nm, strict=True)
         found = [limit.judge(abs(now_nm), abs(now_nm - before_nm)) for limit, now_nm, before_nm in joints]
         return next(filter(None, found), None)
+
+
+class LinkContact(Monitor[Action]):
+    """A contact behind the hand. One that is there at the start may ease, but not grow."""
+
+    watches, outlasts_the_goal = ("joint torques",), True
+
+    def __init__(self, envelope: Envelope, action: Action, start: Start) -> None:
+        super().__init__(envelope, action, start)
+        self._limit_n = force_limit_n(envelope, action, start.snapshot)
+        self._levers = levers_at(envelope, start.snapshot, start.unloaded, self._limit_n)
+        self._lowest_nm = start.lowest.get(LINK_LOAD, math.inf)
+
+    def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
+        self._levers = levers_at(self.envelope, now, self.start.unloaded, self._limit_n) or self._levers
+        return None
+
+    def on_joint_torques(self, sample: TorqueSample) -> StopReason | None:
+        if self._levers is None or not math.isfinite(sum(sample.torques_nm)):
+            return None
+        size_nm, excess = self._levers.load(sample.torques_nm)
+        self._lowest_nm = min(self._lowest_nm, size_nm)
+        if excess is None or size_nm <= self._lowest_nm + LINK_SLACK_NM:
+            return None
+        return StopReason.violating(StopCode.JOINT_TORQUE_LIMIT, f"JOINT_TORQUE_LIMIT: {excess}", value=size_nm)
+
+    @staticmethod
+    def gaps(policy: Policy, now: Snapshot | None) -> dict[str, str]:
+        if policy.ros2.joint_torques_topic is None:
+            return {}
+        lever_m = policy.force.joint_torque_noise_nm / policy.force.max_contact_force_n
+        return {
+            "some contact behind the hand": f"one with a lever under {100 * lever_m:.0f} cm on every joint, or that "
+            "loads them as a force on the hand would, can pass the force limit unseen"
+        }
 
 
 class TouchDetector(Monitor[Move]):

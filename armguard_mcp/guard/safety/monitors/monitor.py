@@ -16,11 +16,12 @@ A = TypeVar("A", bound=Action)
 
 @dataclass(frozen=True)
 class Start:
-    """How things stood as the actuation began. `LoadHistory` explains `lowest` and `weight_n`."""
+    """How things stood as the actuation began. `LoadHistory` explains the rest."""
 
     snapshot: Snapshot
     lowest: dict[str, float] = field(default_factory=dict)
     weight_n: float = 0.0
+    unloaded: Snapshot | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The measured arm against its certified path, since the envelope's proof covers only the commanded one."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from armguard_mcp.envelope import Envelope, Verdict
 from armguard_mcp.envelope.certify import Step
-from armguard_mcp.guard.safety.actions import Move
+from armguard_mcp.guard.safety.actions import Action, Move
 from armguard_mcp.guard.safety.changes import attachment_change, load_change
 from armguard_mcp.guard.safety.loads import force_in_base_n
 from armguard_mcp.guard.safety.monitors.monitor import Monitor, Progress
@@ -18,11 +19,10 @@ from armguard_mcp.policy import Policy
 
 # Whatever the margin, the arm may be this much closer to a zone than planned: it is never exactly on its path.
 _LEAST_ALLOWANCE_M = 0.002
-# A stop carries the arm about as far as its speed would in this time: 10 ms to the next look, 10 ms for the cancel to
-# arrive, and 40 ms' worth of overshoot, since the controller holds at once and the arm is a spring.
-STOPPING_S = 0.06
 # A plan that brakes hard toward a zone aims about this much closer than it will come.
 _BRAKING_M = 0.004
+_TOO_CLOSE = "{link} was measured {mm:.1f} mm from {zone}"
+_CLOSING = "{link} was closing on {zone} so fast that a stop may leave only {mm:.1f} mm"
 PROOF_DEADLINE_S = 0.5
 # Friction alone leaves the tool up to about this far from its goal.
 AT_GOAL_M = 0.003
@@ -30,10 +30,10 @@ AT_GOAL_M = 0.003
 _BLOCKED_N = 5.0
 
 
-def least_clearance_m(policy: Policy, verdict: Verdict) -> float:
+def least_clearance_m(verdict: Verdict, margin_m: float) -> float:
     """Return the measured clearance at which a motion is stopped: half the margin, which leaves half to stop in."""
-    planned_m = verdict.clearance.distance_m if verdict.clearance else math.inf
-    return min(policy.workspace.margin_m / 2, planned_m - _LEAST_ALLOWANCE_M)
+    planned_m = min((each.distance_m for each in verdict.clearances if each.margin_m == margin_m), default=math.inf)
+    return min(margin_m / 2, planned_m - _LEAST_ALLOWANCE_M)
 
 
 def tool_miss_m(envelope: Envelope, step: Step, joints: JointSample) -> np.ndarray:
@@ -74,6 +74,21 @@ class OnPath(Monitor[Move]):
         return StopReason.violating(StopCode.OFF_PATH, text)
 
 
+class Pace(Monitor[Action]):
+    """No point of the arm or its load is measured above the speed cap, or above what its place allows."""
+
+    watches = ("speed",)
+    _was_over = False
+
+    def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
+        if (joints := now.joints.usable) is None:
+            return None
+        is_proven, around = self.action.plan is not None, replace(now.around, objects=())
+        over = self.envelope.overspeed(joints.positions_rad, joints.velocities_radps, around, is_proven=is_proven)
+        lasts, self._was_over = self._was_over, bool(over)  # one sample of a velocity may be noise
+        return StopReason.violating(StopCode.TOO_FAST, f"TOO_FAST: {over}") if over and lasts else None
+
+
 class LoadHeld(Monitor[Move]):
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
         before = self.start.snapshot.around
@@ -87,27 +102,18 @@ class Clearance(Monitor[Move]):
     watches = ("zones", "floor")
 
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
-        joints, course, envelope = now.joints.usable, progress.course, self.envelope
+        joints, course = now.joints.usable, progress.course
         if joints is None or course is None or course.blocked_by:
             return None
-        least_m, measured_rad = least_clearance_m(self.policy, self.action.step.verdict), np.array(joints.positions_rad)
-        allowed = f"under the {least_m * 1000:.1f} mm that this plan may come to"
-        closest = envelope.clearance_at(measured_rad, now.hand.opening_m, course.conditions, course.expected)
-        if closest and closest.distance_m < least_m:
-            text = f"{closest.link} was measured {closest.distance_m * 1000:.1f} mm from {closest.zone}, {allowed}"
-            return StopReason.violating(StopCode.CLEARANCE_USED_UP, text)
-        stopped_rad = measured_rad + STOPPING_S * np.array(joints.velocities_radps)
-        if (
-            not closest
-            or closest.distance_m - envelope.farthest_m(measured_rad, stopped_rad, course.conditions) >= least_m
-        ):
-            return None
-        stopped = envelope.clearance_at(stopped_rad, now.hand.opening_m, course.conditions, course.expected)
-        if stopped and stopped.distance_m < least_m - _BRAKING_M:
-            text = f"{stopped.link} was closing on {stopped.zone} so fast that a stop may leave only "
-            return StopReason.violating(
-                StopCode.CLEARANCE_USED_UP, f"{text}{stopped.distance_m * 1000:.1f} mm, {allowed}"
-            )
+        measured_rad, around = np.array(joints.positions_rad), (now.hand.opening_m, course.conditions, course.expected)
+        stopped_rad = measured_rad + self.policy.motion.stopping_time_s * np.array(joints.velocities_radps)
+        for posture_rad, spare_m, words in ((measured_rad, 0.0, _TOO_CLOSE), (stopped_rad, _BRAKING_M, _CLOSING)):
+            for closest in self.envelope.clearances_at(posture_rad, *around, within_margin=True):
+                least_m = least_clearance_m(self.action.step.verdict, closest.margin_m)
+                if closest.distance_m < least_m - spare_m:
+                    text = words.format(link=closest.link, zone=closest.zone, mm=1000 * closest.distance_m)
+                    text += f", under the {least_m * 1000:.1f} mm that this plan may come to"
+                    return StopReason.violating(StopCode.CLEARANCE_USED_UP, text)
         return None
 
     @staticmethod

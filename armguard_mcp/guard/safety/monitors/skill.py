@@ -71,5 +71,11 @@ class Posture(Monitor[RunSkill]):
             return None
         fingers_m = None if (opening_m := now.hand.opening_m) is None else (opening_m, opening_m)
         around = replace(now.around, objects=(), touched=None)
-        found = next(iter(self.envelope.judge_posture(joints.positions_rad, fingers_m, around)), None)
-        return StopReason(StopCode.SKILL_BOUND, f"{found.code}: {found.message}", found) if found else None
+        if found := next(iter(self.envelope.judge_posture(joints.positions_rad, fingers_m, around)), None):
+            return StopReason(StopCode.SKILL_BOUND, f"{found.code}: {found.message}", found)
+        limit_n = self.envelope.force_limit_n(joints.positions_rad, replace(around, opening_m=fingers_m))
+        if limit_n and limit_n < (own_n := self.policy.skills[self.action.name].max_force_n):
+            return _beyond(
+                "SLOW_ZONE", f"a slow zone allows {limit_n:g} N here, and the skill may press with {own_n:g}"
+            )
+        return None

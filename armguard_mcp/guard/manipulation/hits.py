@@ -1,0 +1,124 @@
+"""Where the arm has hit something. That only makes plans ask, so a wrong guess costs a question."""
+
+import logging
+import math
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from armguard_mcp.envelope import Envelope
+from armguard_mcp.envelope.certify import Step
+from armguard_mcp.errors import ArmguardError
+from armguard_mcp.guard.safety.latch import replace_durably
+from armguard_mcp.guard.safety.ports import TorqueSample, WrenchSample
+from armguard_mcp.guard.safety.sensors import torques_defect, wrench_defect
+from armguard_mcp.guard.safety.snapshot import Snapshot
+from armguard_mcp.guard.timestamps import utc_text
+from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.hulls import spread_directions
+from armguard_mcp.model.objects import HIT_RADIUS_M, Hit
+from armguard_mcp.model.rotations import Array
+
+logger = logging.getLogger(__name__)
+
+_NORMALS = spread_directions(200)
+_PATH_SAMPLES = 400
+# A surface leads if the cosine between its normal and its velocity is over this.
+_LEADING = 0.2
+_BEYOND_THE_SURFACE_M = 0.01
+_LEAST_TORQUE_NM = 1.0
+# Of two places that explain the torques about equally well, the one that needs less force is likelier.
+_COST_PER_N = 0.0005
+
+
+class _Stored(BaseModel):
+    format: Literal[1] = 1
+    hits: tuple[Hit, ...] = ()
+
+
+class Hits:
+    """They outlast the guard, in a file, until an operator has them forgotten."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._writer = path, ThreadPoolExecutor(1, thread_name_prefix="hits-writer")
+        try:
+            self.all = (_Stored.model_validate_json(path.read_bytes()) if path.exists() else _Stored()).hits
+        except (OSError, ValidationError):
+            raise ArmguardError(f"cannot read {path}. Check that the cell is clear, then delete the file") from None
+
+    def add(self, hit: Hit) -> None:
+        """A new hit at about the same place replaces the old one."""
+        self._keep((*(old for old in self.all if math.dist(old.position_m, hit.position_m) > HIT_RADIUS_M / 5), hit))
+
+    def forget(self) -> None:
+        self._keep(())
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _keep(self, hits: tuple[Hit, ...]) -> None:
+        self.all = hits
+        self._writer.submit(self._write, _Stored(hits=hits).model_dump_json().encode())
+
+    def _write(self, content: bytes) -> None:
+        try:
+            replace_durably(self._path, content)
+        except OSError as error:
+            logger.error("cannot write %s, so a restart would lose the collisions: %s", self._path, error.strerror)
+
+
+def locate_hit(
+    envelope: Envelope,
+    step: Step,
+    start: Snapshot,
+    stopped_rad: tuple[float, ...],
+    samples: tuple[WrenchSample | None, TorqueSample | None],
+) -> Hit | None:
+    """Find the leading surface whose push best explains the joints' torques. A push from behind is no collision."""
+    arm, path = envelope.arm, step.trajectory
+    positions_rad, velocities_radps, _ = path.sample(np.linspace(0.0, path.duration_s, _PATH_SAMPLES)[1:-1])
+    heading = velocities_radps[np.abs(positions_rad - stopped_rad).max(axis=1).argmin()]
+    torques_nm, is_at_the_hand = _torques_nm(arm, start, stopped_rad, *samples)
+    if torques_nm @ heading <= 0.05 * np.linalg.norm(torques_nm) * np.linalg.norm(heading):
+        return None
+    poses, best, least_cost = arm.body_poses(stopped_rad), None, math.inf
+    for link in envelope.links(step.conditions):
+        if link.body < (len(heading) if is_at_the_hand else 1):
+            continue
+        pose, hull = poses[link.body], link.hull_over(step.conditions.opening_m or (0.0, arm.max_opening_m or 0.0))
+        for *local_m, radius_m in link.spheres.tolist():
+            centre_m = pose[:3, :3] @ local_m + pose[:3, 3]
+            linear = np.cross(poses[1:, :3, 2], centre_m - poses[1:, :3, 3])
+            linear[link.body :] = 0.0
+            per_n, velocity = _NORMALS @ linear.T, heading @ linear
+            forces_n = per_n @ torques_nm / ((per_n * per_n).sum(axis=1) + 1e-9)
+            costs = np.linalg.norm(torques_nm - forces_n[:, None] * per_n, axis=1) / np.linalg.norm(torques_nm)
+            leads = (forces_n > 0) & (_NORMALS @ velocity > _LEADING * np.linalg.norm(velocity))
+            costs = np.where(leads, costs + _COST_PER_N * forces_n, math.inf)
+            if costs.min() < least_cost:
+                normal, least_cost = _NORMALS[costs.argmin()], costs.min()
+                own = normal @ pose[:3, :3]
+                depth_m = min(float(hull.outline.extents(own[None])[0] - own @ local_m), radius_m)
+                x, y, z = (centre_m + (depth_m + _BEYOND_THE_SURFACE_M) * normal).round(4).tolist()
+                best = Hit((x, y, z), link.name, utc_text())
+    return best
+
+
+def _torques_nm(
+    arm: Arm, start: Snapshot, q: tuple[float, ...], wrench: WrenchSample | None, torques: TorqueSample | None
+) -> tuple[Array, bool]:
+    """Return the change in the joints' torques, and whether that had to be worked out from the wrench."""
+    if torques and not torques_defect(torques) and (before := start.torques.usable):
+        changes_nm = np.subtract(torques.torques_nm, before.torques_nm)
+        if np.abs(changes_nm).max() > _LEAST_TORQUE_NM:
+            return changes_nm, False
+    if wrench is None or wrench_defect(wrench) or (first := start.wrench.usable) is None:
+        return np.zeros(len(q)), True
+    pose = arm.frame_pose(first.frame_id, q)
+    force_n = pose[:3, :3] @ np.subtract(wrench.force_n, first.force_n)
+    torque_nm = pose[:3, :3] @ np.subtract(wrench.torque_nm, first.torque_nm)
+    at_tcp = np.concatenate([force_n, torque_nm + np.cross(pose[:3, 3] - arm.tcp_pose(q)[:3, 3], force_n)])
+    return at_tcp @ arm.jacobian(q), True

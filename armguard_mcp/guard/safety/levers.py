@@ -1,0 +1,76 @@
+"""Contact on a link behind the hand, from the change in the joints' torques.
+
+Such a contact loads no joint further out, and has short levers on the others. A limit that is made for the hand's
+long levers would let it press with several times the force.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from armguard_mcp.envelope import Envelope
+from armguard_mcp.guard.safety.snapshot import Snapshot
+from armguard_mcp.model.rotations import Array
+
+# As shares of `force.joint_torque_noise_nm`: what still counts as no load on a joint, and a sensor's bias.
+_QUIET = 0.2
+_BIAS = 0.5
+
+
+class LinkLoad(NamedTuple):
+    """The largest change at any joint and, if it is more than a contact within the limit can give, where and why."""
+
+    size_nm: float
+    excess: str | None = None
+
+
+class Levers:
+    """The arm at one posture. `unloaded` shows it touching nothing, with `weight_n` in the hand."""
+
+    def __init__(self, envelope: Envelope, now: Snapshot, unloaded: Snapshot, weight_n: float, limit_n: float) -> None:
+        self._envelope, self._around, self._limit_n = envelope, now.around, limit_n
+        self._noise_nm, arm = envelope.policy.force.joint_torque_noise_nm, envelope.arm
+        self._posture_rad = now.joints.require().positions_rad
+        self._weight_nm, self._expected_nm = np.zeros(len(arm.joint_names)), unloaded.torques.require().torques_nm
+        if weight_n:
+            postures_rad = np.array([self._posture_rad, unloaded.joints.require().positions_rad])
+            self._weight_nm, before_nm = weight_n * arm.jacobian(postures_rad)[:, 2]
+            self._expected_nm = tuple((self._expected_nm + self._weight_nm - before_nm).tolist())
+
+    def load(self, torques_nm: tuple[float, ...]) -> LinkLoad:
+        """Judge one sample. Most are within the noise, and cost no more than that test."""
+        changes = [now - expected for now, expected in zip(torques_nm, self._expected_nm, strict=True)]
+        if (size_nm := max(map(abs, changes))) <= self._noise_nm:
+            return LinkLoad(size_nm)
+        changes_nm, quiet_nm = np.array(changes), _QUIET * self._noise_nm
+        # A load that was there before, and has gone, is no contact.
+        sizes_nm = np.minimum(np.abs(changes_nm), np.abs(torques_nm - self._weight_nm) + _BIAS * self._noise_nm)
+        body = 1 + int(np.flatnonzero(np.abs(changes_nm) > quiet_nm)[-1])
+        if body == len(changes) or np.abs(self._not_at_the_tool @ changes_nm).max() <= quiet_nm:
+            return LinkLoad(float(sizes_nm.max()))
+        limits_nm = np.maximum(self._limit_n * self._levers_m[body], self._noise_nm)
+        joint, names = int((sizes_nm / limits_nm).argmax()), self._envelope.arm.joint_names
+        excess = (
+            f"something presses on the arm beyond {names[body - 1]}: the external torque at {names[joint]} changed by "
+            f"{sizes_nm[joint]:.2f} N·m, over the {limits_nm[joint]:.3g} N·m allowed for a contact there"
+        )
+        return LinkLoad(float(sizes_nm.max()), excess if sizes_nm[joint] > limits_nm[joint] else None)
+
+    @cached_property
+    def _not_at_the_tool(self) -> Array:
+        """Takes away from some torques all that a force at the TCP can explain. The wrench's limit covers that."""
+        linear = self._envelope.arm.jacobian(self._posture_rad)[:3]
+        rest: Array = np.eye(linear.shape[1]) - np.linalg.pinv(linear) @ linear
+        return rest
+
+    @cached_property
+    def _levers_m(self) -> Array:
+        """How far the core of each body gets from each joint's axis, as (bodies, joints)."""
+        poses = self._envelope.arm.body_poses(self._posture_rad)
+        levers_m, to_joints = np.zeros((len(poses), len(poses) - 1)), np.linalg.inv(poses[1:])[:, :2]
+        for link in self._envelope.links(self._around):
+            centres_m = poses[link.body] @ np.insert(link.spheres[:, :3], 3, 1.0, axis=1).T
+            own_m = np.linalg.norm(to_joints @ centres_m, axis=1).max(axis=1)
+            levers_m[link.body] = np.maximum(levers_m[link.body], own_m)
+        return levers_m
