@@ -1,25 +1,32 @@
-"""Searches for a way round obstacles: RRT-Connect, within the limit on each joint's travel."""
+"""Searches for a way round obstacles: RRT-Connect in batches, within the limit on each joint's travel."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.planning.freespace import FreeSpace
+from armguard_mcp.planning.freespace import Space
 from armguard_mcp.planning.limits import Limits
 
-_LONGEST_BRANCH_RAD = 0.9
-# A blocked branch or bridge is tried once more, at this share of its length.
-_SECOND_TRY = 0.4
-_MOST_THRIFT = 0.7
+_BRANCHES, _BRIDGES = 24, 6
+_LONGEST_BRANCH_RAD = 1.2
+# Shorter stubs would crowd a tree that is stuck, and make it look like one that grows.
+_SHORTEST_STUB_RAD = 0.15
+# A blocked branch ends at this share of what is clear of it, since little could grow from beside the obstacle.
+_SHORT_OF_BLOCK = 0.8
+# Under this limit on travel or a lower one, a node's whole distance from its root may count against it.
+_THRIFTY_TRAVEL_RAD = 1.1
 # The shares of targets that are retreats from a node and that lie around one. The rest lie around a direct path.
-_RETREATS, _AROUND_NODES = 0.55, 0.1
+_RETREATS, _AROUND_NODES = 0.55, 0.15
 _SPREADS_RAD = (0.1, 0.7)
-_RETREAT_SPREAD = 0.15
-_RETREAT_LENGTHS_M = (0.05, 0.3)
+_RETREAT_SPREAD = 0.25
+_RETREAT_LENGTHS_M = (0.05, 0.35)
 _ROOT = -1
+
+_Nodes = NDArray[np.intp]
 
 
 class _Tree:
-    """Postures joined to their roots by clear segments, with each joint's travel from the root."""
+    """Postures joined to their roots by segments that seem clear, with each joint's travel from the root."""
 
     def __init__(self, roots: Array) -> None:
         self.roots = roots
@@ -27,117 +34,146 @@ class _Tree:
         self.travels_rad: Array = np.zeros(roots.shape)
         self._parents = [_ROOT] * len(roots)
 
-    def nearest(self, target: Array, spare_rad: Array, thrift: float) -> int | None:
-        """A node near `target` from which no joint's whole travel passes `spare_rad`.
+    @property
+    def alive(self) -> _Nodes:
+        """The nodes that have not been cut off."""
+        return np.flatnonzero(np.isfinite(self.travels_rad[:, 0]))
 
-        `thrift` is how much a node's own distance from the root counts against it.
+    def nearest(self, targets: Array, spare_rad: Array, thrift: Array) -> tuple[_Nodes, Array]:
+        """For each target, a near node from which no joint's whole travel passes `spare_rad`, and the cost.
+
+        That is infinite if there is none. `thrift` is how much a node's own distance from the root counts against it.
         """
-        gaps = np.abs(target - self.postures)
-        costs = np.linalg.norm(gaps, axis=1) + thrift * np.linalg.norm(self.travels_rad, axis=1)
-        costs[(gaps + self.travels_rad > spare_rad).any(axis=1)] = np.inf
-        node = int(costs.argmin())
-        return node if np.isfinite(costs[node]) else None
+        gaps, travels_rad = np.abs(targets.T[..., None] - self.postures.T[:, None]), self.travels_rad.T
+        costs = np.sqrt((gaps * gaps).sum(axis=0)) + thrift[:, None] * np.linalg.norm(travels_rad, axis=0)
+        costs[(gaps + travels_rad[:, None] > spare_rad.T[..., None]).any(axis=0)] = np.inf
+        return costs.argmin(axis=1), costs.min(axis=1)
 
-    def add(self, parent: int, posture: Array) -> int:
-        travel_rad = self.travels_rad[parent] + np.abs(posture - self.postures[parent])
-        self.postures = np.vstack((self.postures, posture))
-        self.travels_rad = np.vstack((self.travels_rad, travel_rad))
-        self._parents.append(parent)
-        return len(self._parents) - 1
+    def grow(self, space: Space, parents: _Nodes, targets: Array) -> tuple[_Nodes, NDArray[np.bool_]]:
+        """Add a node toward each target, as far as is clear. Return the new nodes, and which targets were reached."""
+        origins = self.postures[parents]
+        shares = space.reach(origins, targets)
+        grew = (shares == 1) | (shares * np.linalg.norm(targets - origins, axis=1) > _SHORTEST_STUB_RAD)
+        first = len(self._parents)
+        steps = ((targets - origins) * np.where(shares < 1, _SHORT_OF_BLOCK * shares, 1.0)[:, None])[grew]
+        self.postures = np.concatenate((self.postures, origins[grew] + steps))
+        self.travels_rad = np.concatenate((self.travels_rad, self.travels_rad[parents[grew]] + np.abs(steps)))
+        self._parents += parents[grew].tolist()
+        return np.arange(first, len(self._parents)), shares == 1
 
-    def way_to_root(self, node: int) -> list[Array]:
+    def way_to_root(self, node: int) -> list[int]:
         way = []
         while node != _ROOT:
-            way.append(self.postures[node])
+            way.append(node)
             node = self._parents[node]
         return way
 
+    def cut(self, nodes: list[int]) -> None:
+        """Give up some nodes, and all that grew from them."""
+        gone = set(nodes)
+        for node, parent in enumerate(self._parents):
+            if parent in gone:
+                gone.add(node)
+        self.travels_rad[list(gone)] = np.inf
+
 
 class DetourSearch:
-    """One tree from the start and one from the goals, grown until a segment joins them."""
+    """One tree from the start and one from the goals, grown until they meet."""
 
-    def __init__(self, space: FreeSpace, limits: Limits, start: Array, goals: Array, rng: np.random.Generator) -> None:
-        self._space, self._start, self._goals, self._rng = space, start, goals, rng
+    def __init__(self, limits: Limits, start: Array, goals: Array, rng: np.random.Generator) -> None:
+        self._start, self._goals, self._rng = start, goals, rng
         self._travel_rad = limits.travel_rad * (1 - 1e-6)
+        self._thrift = min(_THRIFTY_TRAVEL_RAD / limits.travel_rad, 1.0)
         self._arm, self._home_rad = limits.arm, limits.home_rad
         self._home_m = limits.arm.tcp_pose(limits.home_rad)[:3, 3]
         self._bounds_rad = limits.within_travel(start)
         self._outward, self._inward = _Tree(start[None]), _Tree(goals)
+        self._has_grown = False
+        self._meetings: list[tuple[int, int]] = []
 
-    def next_way(self, until_work: int) -> list[Array] | None:
-        """Corners from the start to one of the goals, or None once the space has done this much work in all."""
-        while self._space.work < until_work:
-            growing, other = self._outward, self._inward
-            # The tree that finds it harder to grow is in the tighter spot, and gets most of the tries.
-            outward_ease, inward_ease = ((1 + len(tree.postures) - len(tree.roots)) ** 2 for tree in (growing, other))
-            if self._rng.random() * (outward_ease + inward_ease) < outward_ease:
-                growing, other = other, growing
-            tip = self._branch(growing, other)
-            end = None if tip is None else self._bridge(other, growing.postures[tip], growing.travels_rad[tip])
-            if tip is not None and end is not None:
-                corners = growing.way_to_root(tip)[::-1] + other.way_to_root(end)
-                return corners if growing is self._outward else corners[::-1]
+    def next_way(self, grown_in: Space, checked_in: Space, work: float) -> Array | None:
+        """Corners from the start to a goal that `checked_in` joins, or None if that takes more than this work."""
+        until_work = grown_in.work + checked_in.work + work * (1 + (grown_in is checked_in))
+        while grown_in.work + checked_in.work < until_work:
+            if not self._meetings:
+                self._grow(grown_in)
+            elif (corners := self._way_through(*self._meetings[0], checked_in)) is not None:
+                return corners
+            else:
+                del self._meetings[0]
         return None
 
-    def _target(self, tree: _Tree) -> Array:
-        """A random posture to grow toward."""
+    def _way_through(self, outer: int, inner: int, space: Space) -> Array | None:
+        """The way through a posture that both trees have, unless it is blocked. The trees are then cut there."""
+        halves = (self._outward, outer), (self._inward, inner)
+        if any(np.isinf(tree.travels_rad[node, 0]) for tree, node in halves):
+            return None
+        ways = []
+        for tree, node in halves:
+            nodes = np.array(tree.way_to_root(node))
+            ways.append(way := tree.postures[nodes])
+            if not (clear := space.joins(way[1:], way[:-1])).all():
+                tree.cut(nodes[:-1][~clear].tolist())
+                return None
+        return np.concatenate((ways[0][::-1], ways[1][1:]))
+
+    def _grow(self, space: Space) -> None:
+        """Grow one tree toward random postures, and then the other toward the best of its new nodes."""
+        growing, other, rng = self._inward, self._outward, self._rng
+        # The tree that finds it harder to grow is in the tighter spot, and gets most of the tries.
+        inward_ease, outward_ease = ((1 + len(tree.alive) - len(tree.roots)) ** 2 for tree in (growing, other))
+        if self._has_grown and rng.random() * (outward_ease + inward_ease) < inward_ease:
+            growing, other = other, growing
+        space.work, self._has_grown = space.work + 1, True  # the goal is the likelier to be in a tight spot
+
+        # A branch leaves enough travel to go straight on to a root of the other tree.
+        targets = self._targets(growing)
+        onward_rad = np.abs(targets[:, None] - other.roots)
+        spare_rad = self._travel_rad - onward_rad[np.arange(len(targets)), onward_rad.max(axis=2).argmin(axis=1)]
+        parents, costs = growing.nearest(targets, spare_rad, self._thrift * rng.random(len(targets)))
+        parents, targets = parents[np.isfinite(costs)], targets[np.isfinite(costs)]
+        origins = growing.postures[parents]
+        lengths_rad = np.maximum(np.linalg.norm(targets - origins, axis=1, keepdims=True), _LONGEST_BRANCH_RAD)
+        tips, _ = growing.grow(space, parents, origins + (targets - origins) * _LONGEST_BRANCH_RAD / lengths_rad)
+
+        spare_rad = self._travel_rad - growing.travels_rad[tips]
+        parents, costs = other.nearest(growing.postures[tips], spare_rad, self._thrift * rng.random(len(tips)))
+        best = costs.argsort()[: min(_BRIDGES, np.isfinite(costs).sum())]
+        ends, met = other.grow(space, parents[best], growing.postures[tips[best]])
+        for tip in tips[best][met].tolist():
+            end = int(ends[np.abs(other.postures[ends] - growing.postures[tip]).sum(axis=1).argmin()])
+            self._meetings.append((tip, end) if growing is self._outward else (end, tip))
+
+    def _targets(self, tree: _Tree) -> Array:
+        """Random postures to grow toward."""
         rng, start = self._rng, self._start
-        goal = self._goals[int(len(self._goals) * rng.random() ** 2)]
-        middle = (start + goal) / 2
-        node, kind = tree.postures[rng.integers(len(tree.postures))], rng.random()
-        noise = rng.normal(0.0, rng.uniform(*_SPREADS_RAD), len(start))
-        if kind < _RETREATS:
-            target = node + self._retreat(node) + _RETREAT_SPREAD * noise
-        elif kind < _RETREATS + _AROUND_NODES:
-            target = node + noise
-        else:
-            # Home is clear in every policy, and usually has room around it.
-            target = start + rng.random() * (goal - start) + rng.random() * (self._home_rad - middle) + noise
+        kinds, picks, along, homeward, spreads = rng.random((5, _BRANCHES, 1))
+        goals = self._goals[(len(self._goals) * picks[:, 0] ** 2).astype(int)]
+        middles, nodes = (start + goals) / 2, tree.postures[rng.choice(tree.alive, _BRANCHES)]
+        noise = rng.normal(size=nodes.shape) * np.interp(spreads, (0, 1), _SPREADS_RAD)
+        # Home is clear in every policy, and usually has room around it.
+        targets = start + along * (goals - start) + homeward * (self._home_rad - middles) + noise
+        targets = np.where(kinds < _RETREATS + _AROUND_NODES, nodes + noise, targets)
+        targets = np.where(kinds < _RETREATS, nodes + self._retreats(nodes) + _RETREAT_SPREAD * noise, targets)
         # Further than this from the middle, a joint's travel there and on to the goal would pass the limit.
         half_rad = 0.49 * self._travel_rad
-        within: Array = target.clip(middle - half_rad, middle + half_rad).clip(*self._bounds_rad)
+        within: Array = targets.clip(middles - half_rad, middles + half_rad).clip(*self._bounds_rad)
         return within
 
-    def _retreat(self, q: Array) -> Array:
-        """A joint step that draws the TCP back along the tool, toward home, toward the base or up, in a random mix.
+    def _retreats(self, postures: Array) -> Array:
+        """Joint steps that draw the TCP back along the tool, toward home, toward the base or up, in a random mix.
 
         Random joint steps seldom leave a shelf or a gap between bars. These do.
         """
-        pose, jacobian = self._arm.tcp_pose_and_jacobian(q)
-        position_m = pose[:3, 3]
-        ways = np.array([-pose[:3, 2], self._home_m - position_m, position_m * (-1.0, -1.0, 0.0), (0.0, 0.0, 1.0)])
-        ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-9
-        shift_m = self._rng.dirichlet([0.4] * len(ways)) @ ways * self._rng.uniform(*_RETREAT_LENGTHS_M)
-        freedom_to_turn = 10 ** self._rng.uniform(-2.0, 1.0)
-        gram = jacobian @ jacobian.T + np.diag([1e-3] * 3 + [freedom_to_turn] * 3)
-        step: Array = np.linalg.solve(gram, np.concatenate((shift_m, np.zeros(3)))) @ jacobian
-        return step
-
-    def _branch(self, tree: _Tree, other: _Tree) -> int | None:
-        """Grow toward a random posture, leaving enough travel to go straight on to a root of the other tree."""
-        target = self._target(tree)
-        onward_rad = np.abs(target - other.roots)
-        spare_rad = self._travel_rad - onward_rad[onward_rad.max(axis=1).argmin()]
-        parent = tree.nearest(target, spare_rad, _MOST_THRIFT * self._rng.random())
-        if parent is None:
-            self._space.work += 1
-            return None
-        origin = tree.postures[parent]
-        step = (target - origin) * _LONGEST_BRANCH_RAD / max(np.linalg.norm(target - origin), _LONGEST_BRANCH_RAD)
-        for share in (1.0, _SECOND_TRY):
-            if self._space.joins(origin, origin + share * step):
-                return tree.add(parent, origin + share * step)
-        return None
-
-    def _bridge(self, tree: _Tree, tip: Array, travelled_rad: Array) -> int | None:
-        """The node of `tree` that a clear segment joins to the other tree's `tip`. Failing that, grow toward it."""
-        node = tree.nearest(tip, self._travel_rad - travelled_rad, _MOST_THRIFT * self._rng.random())
-        if node is None:
-            return None
-        origin = tree.postures[node]
-        if self._space.joins(origin, tip):
-            return node
-        nearer = origin + _SECOND_TRY * (tip - origin)
-        if self._space.joins(origin, nearer):
-            tree.add(node, nearer)
-        return None
+        (poses, jacobians), rng, count = self._arm.tcp_pose_and_jacobian(postures), self._rng, len(postures)
+        tcp_m = poses[:, :3, 3]
+        ways = np.stack((-poses[:, :3, 2], self._home_m - tcp_m, tcp_m * (-1, -1, 0), 0 * tcp_m + (0, 0, 1)), axis=1)
+        ways /= np.linalg.norm(ways, axis=2, keepdims=True) + 1e-9
+        twists = np.zeros((count, 6))
+        twists[:, :3] = (rng.dirichlet([0.4] * 4, count)[:, None] @ ways)[:, 0]
+        twists *= rng.uniform(*_RETREAT_LENGTHS_M, (count, 1))
+        grams = jacobians @ jacobians.transpose(0, 2, 1)
+        grams[:, range(3), range(3)] += 1e-3
+        grams[:, range(3, 6), range(3, 6)] += 10 ** rng.uniform(-2.0, 1.0, (count, 1))  # the freedom to turn
+        steps: Array = (np.linalg.solve(grams, twists[..., None]).transpose(0, 2, 1) @ jacobians)[:, 0]
+        return steps

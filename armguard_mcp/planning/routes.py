@@ -7,16 +7,20 @@ import numpy as np
 
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.planning.attempt import Attempt, noted, rank
+from armguard_mcp.planning.coarse import CoarseSpace
 from armguard_mcp.planning.detour import DetourSearch
-from armguard_mcp.planning.freespace import FreeSpace
+from armguard_mcp.planning.freespace import FreeSpace, Space
 from armguard_mcp.planning.ik import concerns
 from armguard_mcp.planning.requests import Planned
-from armguard_mcp.planning.shortening import shorten
+from armguard_mcp.planning.shortening import blended, shorten
+from armguard_mcp.planning.timing import time_paths
 
-DETOUR_WORK = 2000
-"""What one search for a detour may spend, in segments checked."""
+DETOUR_WORK = 1500
+"""What each stage of a search for a detour may spend, in exact checks of a segment."""
+# A detour is not shortened to within this of an obstacle, where the arm would have to slow down.
+_ROOM_M = 0.015
+_GOALS_SEARCHED = 12
 _POSTURES_JUDGED = 4
-_DETOURS_JUDGED = 3
 
 
 def better_route(attempt: Attempt, direct: Planned, goals: Array, rng: np.random.Generator) -> Planned:
@@ -36,10 +40,10 @@ def better_route(attempt: Attempt, direct: Planned, goals: Array, rng: np.random
     for space in attempt.spaces():
         clear = goals[space.holds(goals)]
         if len(clear) and space.holds(start[None])[0]:
-            planned = _other_posture(attempt, direct, (goal for goal in clear if space.joins(start, goal)))
+            planned = _other_posture(attempt, direct, (q for q in clear if space.joins(start[None], q[None])[0]))
             if not planned.verdict.rejected:
                 return planned
-            searches.append((space, clear))
+            searches.append((space, clear[:_GOALS_SEARCHED]))
     # Going further round cannot help a motion that has nothing in its way.
     if not searches or _hard_codes(direct) == ["VELOCITY"]:
         return direct
@@ -49,7 +53,7 @@ def better_route(attempt: Attempt, direct: Planned, goals: Array, rng: np.random
     return noted(
         direct,
         "the goal is clear but the direct path is blocked, and no way round was found within the search budget and "
-        f"{travel_rad:g} rad of travel for each joint. Try moving in two steps, by way of a clear pose",
+        f"{travel_rad:g} rad of travel for each joint. Choose another goal, or have the way cleared",
     )
 
 
@@ -58,30 +62,48 @@ def _other_posture(attempt: Attempt, direct: Planned, goals: Iterable[Array]) ->
     for goal in islice(others, _POSTURES_JUDGED):
         planned = attempt.through(goal)
         if not planned.verdict.rejected and rank(planned) < rank(direct):
-            return noted(planned, _note(direct, stops=0)) if direct.verdict.rejected else planned
+            return (
+                noted(planned, f"{_refused(direct)}, so the arm reaches the same pose in another posture")
+                if direct.verdict.rejected
+                else planned
+            )
     return direct
 
 
 def _detour(
-    attempt: Attempt, direct: Planned, space: FreeSpace, goals: Array, rng: np.random.Generator
+    attempt: Attempt, direct: Planned, exact: FreeSpace, goals: Array, rng: np.random.Generator
 ) -> Planned | None:
-    search, until_work = DetourSearch(space, attempt.limits, attempt.start, goals, rng), space.work + DETOUR_WORK
-    for _ in range(_DETOURS_JUDGED):
-        corners = search.next_way(until_work)
-        if corners is None:
-            break
-        corners = shorten(space, corners)
-        planned = attempt.through(*corners[1:])
+    """Search the coarse model. Where that misleads, check its ways exactly, and where it finds none, search exactly."""
+    coarse = CoarseSpace(exact, np.vstack((attempt.start, goals)))
+    search = DetourSearch(attempt.limits, attempt.start, goals, rng)
+    if (way := search.next_way(coarse, coarse, DETOUR_WORK)) is not None:
+        planned = _along(attempt, coarse, shorten(coarse.with_room(_ROOM_M), way))
         if not planned.verdict.rejected:
-            return noted(planned, _note(direct, stops=len(corners) - 2))
-    return None
+            return noted(planned, _note(direct, planned))
+        way = search.next_way(coarse, exact, DETOUR_WORK / 3)
+    if way is None and (way := search.next_way(exact, exact, DETOUR_WORK)) is None:
+        return None
+    corners = shorten(exact, way)
+    if (planned := _along(attempt, exact, corners)).verdict.rejected:
+        planned = attempt.through(*corners[1:])  # exactly the segments that were checked
+    return None if planned.verdict.rejected else noted(planned, _note(direct, planned))
 
 
-def _note(direct: Planned, stops: int) -> str:
-    refused = f"the direct path is refused ({', '.join(_hard_codes(direct))})"
-    if not stops:
-        return f"{refused}, so the arm reaches the same pose in another posture"
-    return f"{refused}, so this plan takes a detour, stopping at {stops} posture{'s' if stops > 1 else ''} on the way"
+def _along(attempt: Attempt, space: Space, corners: Array) -> Planned:
+    paths = blended(space, attempt.limits.arm.joint_names, corners)
+    return attempt.judged(lambda caps: (time_paths(attempt.start, paths, caps), ()))
+
+
+def _note(direct: Planned, detour: Planned) -> str:
+    velocities = detour.trajectory.velocities_radps
+    assert velocities is not None
+    stops = np.count_nonzero(~velocities[1:-1].any(axis=1))
+    stopping = f", stopping at {stops} posture{'s' if stops > 1 else ''} on the way" if stops else ""
+    return f"{_refused(direct)}, so this plan takes a detour{stopping}"
+
+
+def _refused(direct: Planned) -> str:
+    return f"the direct path is refused ({', '.join(_hard_codes(direct))})"
 
 
 def _hard_codes(planned: Planned) -> list[str]:

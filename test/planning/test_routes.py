@@ -3,7 +3,10 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.planning import routes
+from armguard_mcp.planning.coarse import CoarseSpace
+from armguard_mcp.planning.freespace import FreeSpace
 from armguard_mcp.planning.requests import JointGoal, LineGoal, PoseGoal
 from evaluation import clutter
 
@@ -25,6 +28,30 @@ def test_a_blocked_joint_move_goes_round_and_says_so(post):
     assert travels.max() <= 1.6 and np.linalg.norm(travels) < 1.5 * 1.15
     tcp = post.tcp_m(planned.trajectory)
     assert ((np.hypot(*(tcp[:, :2] - (0.27, 0.18)).T) > 0.02) | (tcp[:, 2] > 0.55)).all()
+
+
+def test_a_detour_keeps_moving_from_start_to_goal(post):
+    planned = post.plan(JointGoal(post.home_but(0, 1.05)), post.home_but(0, -0.1))
+    speeds_radps = np.linalg.norm(post.states(planned.trajectory)[1], axis=1)
+    assert planned.notes[0].endswith("takes a detour") and speeds_radps[200:-200].min() > 0.1 * speeds_radps.max()
+
+
+@pytest.mark.parametrize("seems_clear", [True, False])
+def test_a_detour_is_found_however_wrong_the_coarse_model_is(post, monkeypatch, seems_clear):
+    monkeypatch.setattr(CoarseSpace, "holds", lambda _, postures: np.full(len(postures), seems_clear))
+    monkeypatch.setattr(routes, "DETOUR_WORK", 300)
+    planned = post.plan(JointGoal(post.home_but(0, 1.05)), post.home_but(0, -0.1))
+    assert not planned.verdict.rejected and "takes a detour" in planned.notes[0]
+
+
+@pytest.mark.parametrize("name", ["post", "six_joints"])
+def test_the_coarse_model_seldom_differs_from_the_envelope(name, request):
+    bench = request.getfixturevalue(name)
+    exact = FreeSpace(Envelope(bench.policy, bench.arm), Conditions())
+    postures = bench.home + np.random.default_rng(0).uniform(-0.65, 0.65, (600, len(bench.home)))
+    is_clear, seems_clear = exact.holds(postures), CoarseSpace(exact, bench.home[None]).holds(postures)
+    assert 100 < is_clear.sum() < 500
+    assert (seems_clear & ~is_clear).sum() <= 3 and (is_clear & ~seems_clear).sum() < 0.15 * is_clear.sum()
 
 
 def test_the_same_request_gets_the_same_detour(post):
