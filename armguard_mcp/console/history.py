@@ -4,6 +4,7 @@ import base64
 import functools
 import json
 import math
+import re
 from itertools import dropwhile, islice
 from pathlib import Path
 
@@ -139,7 +140,7 @@ def _images(recording: Recording) -> list[Message]:
     zero_ns = recording.start_ns if recording.facts else None
     return [
         {
-            "source": topic.name.removeprefix(f"{messages.NAMESPACE}/").removesuffix("/compressed"),
+            "source": re.sub(f"^{messages.NAMESPACE}/(camera)?|/compressed$", "", topic.name),
             "unix_s": message.log_time / 1e9,
             "time_s": zero_ns and (message.log_time - zero_ns) / 1e9,
             "jpeg_base64": base64.b64encode(messages.read_picture(message.data)).decode(),

@@ -71,9 +71,8 @@ def _enlarge(story, log, records, recordings):
     source, folder = folder_of(story.log), folder_of(log)
     shutil.copytree(source, folder, ignore=shutil.ignore_patterns("*.mcap"))
     told = [{k: v for k, v in each.items() if k not in ("format", "prev", "hash")} for each in read_records(story.log)]
-    others, sealed = (
-        itertools.cycle(e for e in told if (e["event"] == "recording") == is_it) for is_it in (False, True)
-    )
+    others = itertools.cycle([each for each in told if each["event"] != "recording"])
+    sealed = itertools.cycle([each for each in told if each["event"] == "recording"])
     store, first_at, bodies = Store(log, 64 << 20), datetime.now(UTC) - timedelta(seconds=records), []
     for seq in range(1, records + 1):
         ts = (first_at + timedelta(seconds=seq)).isoformat(timespec="milliseconds").replace("+00:00", "Z")

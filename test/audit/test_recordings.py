@@ -8,7 +8,6 @@ import threading
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,6 +20,7 @@ from armguard_mcp.audit.recordings.files import folder_of
 from armguard_mcp.audit.recordings.reader import Recording
 from armguard_mcp.audit.recordings.writer import RecordingWriter
 from armguard_mcp.console.history import History
+from armguard_mcp.contract.results import Snapshot
 from armguard_mcp.envelope import Conditions
 from armguard_mcp.guard.safety.ports import SceneListing
 from armguard_mcp.guard.service import recorder
@@ -210,7 +210,7 @@ async def test_a_flood_of_pictures_pushes_out_pictures_and_no_motion(copy, monke
         picture = await bench.call("camera_snapshot", topic=CAMERA)
         noise = base64.b64encode(np.random.default_rng(0).bytes(120_000)).decode()
         for _ in range(20):
-            bench.guard.context.recorder.keep_picture(SimpleNamespace(**picture | {"image_base64": noise}))
+            bench.guard.context.recorder.note(None, Snapshot(**picture | {"image_base64": noise}))
     report, paths = verify(copy.log), list(folder_of(copy.log).glob("*.mcap"))
     assert report.ok and report.files.dropped > 10 and sum(path.stat().st_size for path in paths) <= 1_000_000
     assert all(copy.file(name).exists() for name in copy.plan_ids)
@@ -245,6 +245,13 @@ async def test_recordings_leave_the_last_space_to_the_log_and_resume(tmp_path, m
         await eventually(lambda: bench.guard.context.recorder.problem is None)
     report = verify(tmp_path / "audit.jsonl")
     assert report.ok and (report.files.sound, report.files.setups) == (1, 1)
+
+
+async def test_a_grasp_that_finds_nothing_is_not_recorded_as_a_success(tmp_path):
+    async with Bench(tmp_path).running() as bench:
+        assert not (await bench.call("gripper_grasp", width_m=0.04, force_n=20))["ok"]
+    (record,) = recordings_in(tmp_path)
+    assert record["result"] == "error" and record["cause"].startswith("not holding")
 
 
 async def test_a_fault_in_the_recorder_fails_no_call(tmp_path, monkeypatch, caplog):

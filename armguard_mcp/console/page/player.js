@@ -80,7 +80,7 @@ function advance() {
 function show() {
   const step = motion.steps.findLast(({ time_s }) => time_s <= timeS) ?? motion.steps[0];
   write(play, playedAt === null ? "Play" : "Pause");
-  write(byId("clock"), `${step ? `${step.name}, ` : ""}${timeS.toFixed(2)} of ${motion.end_s.toFixed(2)} s`);
+  write(byId("clock"), `${step ? `${step.name}\n` : ""}${timeS.toFixed(2)} of ${motion.end_s.toFixed(2)} s`);
   slider.value = timeS;
   for (const plot of plots) plot.showTime(timeS);
   if (!view) return;

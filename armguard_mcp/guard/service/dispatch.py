@@ -5,7 +5,6 @@ import logging
 
 from armguard_mcp.audit.bounding import MAX_TEXT_CHARS
 from armguard_mcp.contract.arguments import parse_arguments
-from armguard_mcp.contract.results import Picture
 from armguard_mcp.contract.shapes import Shape
 from armguard_mcp.contract.tools import NEVER_LIMITED, STOPS
 from armguard_mcp.contract.wire import Failure, Reply, Result
@@ -27,8 +26,7 @@ async def dispatch(context: Context, call: Call) -> Reply:
         result = await _handle(context, call)
         reply: Reply = Result(text=result.model_dump_json())
         outcome = "ok"
-        if isinstance(result, Picture):
-            context.recorder.keep_picture(result)
+        context.recorder.note(call, result)
     except NeedsAnswer as needs:
         if call.abandoned:
             context.kernel.approvals.withdraw(call.caller.call_id)

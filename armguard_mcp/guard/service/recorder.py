@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 from armguard_mcp.audit.recordings import messages
 from armguard_mcp.audit.recordings.writing_thread import Execution, WritingThread
-from armguard_mcp.contract.results import Picture, Snapshot
+from armguard_mcp.contract.results import Action, Picture, Snapshot
+from armguard_mcp.contract.shapes import Shape
 from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.safety.actions import MoveFingers, Reconfigure
@@ -74,7 +75,7 @@ class _Batch:
 
 @dataclass
 class _Running:
-    """An execution, and the last of each thing that its recording was given."""
+    """An execution, and the last of each thing that its recording was given. `shortfall` is what it failed to do."""
 
     activity: Activity
     execution: Execution
@@ -84,6 +85,7 @@ class _Running:
     fingers: GripperSample | None = None
     scene: tuple[int, Conditions] | None = None
     scene_due_s: float = 0.0
+    shortfall: str | None = None
 
 
 def _harmless(method: Callable[Concatenate["Recorder", P], None]) -> Callable[Concatenate["Recorder", P], None]:
@@ -144,14 +146,18 @@ class Recorder:
             self._look()
             del self._running[call.caller.call_id]
             duration_s = round(self._kernel.robot.now_s() - running.began_s, 3)
-            cause = call.record.get("cause") or call.record.get("error")
+            cause = call.record.get("cause") or call.record.get("error") or running.shortfall
+            outcome = "error" if outcome == "ok" and running.shortfall else outcome
             self._thread.end(running.execution, duration_s=duration_s, result=outcome, cause=cause)
 
     @_harmless
-    def keep_picture(self, picture: Picture) -> None:
-        if self._thread and self._rules.pictures:
-            topic, stamp_s = (picture.topic, picture.stamp) if isinstance(picture, Snapshot) else (None, time.time())
-            self._thread.add_picture(topic, stamp_s, base64.b64decode(picture.image_base64))
+    def note(self, call: Call, result: Shape) -> None:
+        """Take in what the agent is about to be given."""
+        if isinstance(result, Picture) and self._thread and self._rules.pictures:
+            topic, stamp_s = (result.topic, result.stamp) if isinstance(result, Snapshot) else (None, time.time())
+            self._thread.add_picture(topic, stamp_s, base64.b64decode(result.image_base64))
+        elif isinstance(result, Action) and not result.ok and (running := self._running.get(call.caller.call_id)):
+            running.shortfall = result.message
 
     def close(self) -> None:
         for running in list(self._running.values()):
