@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -74,14 +75,16 @@ def by_caller(lines: Iterable[bytes], tools: list[str], client: str | None) -> I
     An approval or the end of an execution names no client, and the latter no tool. It counts as whose request it
     answers: the last one for its plan or, with no plan, for its tool.
     """
-    needles = [f'"{tool}"'.encode() for tool in tools]
+    words = [*tools, *(("execution_step", "execution_end") if "execute_plan" in tools else ())]
+    needles = [json.dumps(word).encode() for word in words]
     part = (client or "").casefold()
     needle = part.encode() if re.fullmatch(r"[ !#-\[\]-~]*", part) else b""  # as it is written in JSON, if that is sure
     callers: dict[object, tuple[object, object]] = {}
     for line in lines:
-        if chain.time_and_event(line)[1] == b"tool_call" and (
-            (needles and not any(each in line for each in needles)) or (needle and needle not in line.lower())
-        ):
+        # Parsing is what takes the time, so most lines are ruled out by their bytes.
+        if tools and not any(map(line.__contains__, needles)):
+            continue
+        if needle and chain.time_and_event(line)[1] == b"tool_call" and needle not in line.lower():
             continue
         if (record := chain.parse(line)) is None:
             continue

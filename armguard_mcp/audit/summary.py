@@ -58,13 +58,15 @@ class _Motion:
 def summarise(path: Path, period: Period) -> Iterator[str]:
     """Yield the lines of the summary. Raises `AuditError` if the log cannot be read."""
     story = _Story()
+    # A plan may be made, or an object picked, before the period in which it is run or set down.
+    earlier: deque[bytes] = deque(maxlen=_PLANS_KEPT)
     for _, _, line in read_lines(path):
-        is_wanted = period.holds(line)
-        # A plan may be made, or an object picked, before the period in which it is run or set down.
-        if is_wanted or (not story.records and (b'"tool":"plan_p' in line or b'"execution_end"' in line)):
-            # A log can be edited, and is then summed up as far as it can be. `verify` is what finds that.
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-                story.take(from_json(line), counts=is_wanted)
+        if period.holds(line):
+            while earlier:
+                story.take(earlier.popleft(), counts=False)
+            story.take(line, counts=True)
+        elif line.find(b'"tool":"plan_p', 0, 120) > 0 or line.find(b'"execution_end"', 0, 120) > 0:
+            earlier.append(line)
     return story.lines()
 
 
@@ -104,7 +106,12 @@ class _Story:
             chain.DAMAGE: lambda _: self._gaps.add("DAMAGE TO THE LOG"),
         }
 
-    def take(self, record: Record, *, counts: bool) -> None:
+    def take(self, line: bytes, *, counts: bool) -> None:
+        """A log that is torn or edited is summed up as far as it can be. `verify` is what finds that."""
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            self._take(from_json(line), counts)
+
+    def _take(self, record: Record, counts: bool) -> None:
         event = record["event"]
         if counts:
             self._first_at, self._last_at = self._first_at or str(record["ts"]), str(record["ts"])
