@@ -28,7 +28,7 @@ class Caller(Shape):
 
     call_id: Id = Field(default_factory=new_id)
     client: str = "ros"
-    connection: str = Field("", max_length=64)  # one client's own for as long as it is connected; empty if unknown
+    connection: str = Field(default="", max_length=64)  # one client's own while it is connected; empty if unknown
     can_elicit: bool = False
     leased: bool = False  # the caller will keep following its job, and the arm stops if it does not
     robot_namespace: str | None = None  # the robot that the caller means, where several guards could answer
