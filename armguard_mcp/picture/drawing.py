@@ -5,13 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.model.trajectory import Trajectory
-from armguard_mcp.picture.canvas import PAPER, Canvas, Colour
+from armguard_mcp.picture.canvas import PAPER, Canvas, Colour, font
 from armguard_mcp.picture.figure import Figure
-from armguard_mcp.picture.solids import Compound, Solid
+from armguard_mcp.picture.solids import Compound, Solid, simplified
 from armguard_mcp.policy import Policy
 from armguard_mcp.text import one_line
 
@@ -29,6 +29,8 @@ _GRID: Colour = (205, 208, 212)
 _BAR_PX = 30
 _PATH_POINTS = 200
 _NAME_LENGTH = 28
+_MOST_TRIANGLES = 10_000  # of one object
+_CORNERWARD = np.array(list(itertools.product((-1.0, 0.0, 1.0), repeat=3)))
 
 
 def draw_cell(
@@ -62,17 +64,17 @@ def draw_cell(
         ("From the side: x to the right, z up [m]", (split, half), cell.plan_view((width - split, height - half), 2)),
     ]
     image = Image.new("RGB", size_px, PAPER)
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(13)
+    pen, small = ImageDraw.Draw(image), font(13)
     for caption, (left, top), view in views:
         image.paste(view, (left, top + _BAR_PX))
         pen.rectangle((left - 1, top + _BAR_PX, left + view.width, top + _BAR_PX + view.height), outline=_GRID)
-        pen.text((left + 8, top + _BAR_PX + 4), caption, _FAINT, font)
-    pen.text((8, _BAR_PX / 2), one_line(title, 150), _INK, ImageFont.load_default(16), "lm")
+        pen.text((left + 8, top + _BAR_PX + 4), caption, _FAINT, small)
+    pen.text((8, _BAR_PX / 2), one_line(title, 150), _INK, font(16), "lm")
     x, y = 8.0, size_px[1] - _BAR_PX / 2
     for colour, meaning in cell.legend():
         pen.rectangle((x, y - 6, x + 12, y + 6), colour, _FAINT)
-        pen.text((x + 17, y), meaning, _INK, font, "lm")
-        x += 31 + pen.textlength(meaning, font)
+        pen.text((x + 17, y), meaning, _INK, small, "lm")
+        x += 31 + pen.textlength(meaning, small)
     return image
 
 
@@ -91,14 +93,28 @@ class _Cell:
         self._workspace = Solid.of_workspace(policy)
         self._zones = [Solid.of_zone(zone) for zone in policy.workspace.keep_out]
         self._boxes = boxes
-        self._arm = figure.pieces_at(q, opening_m, other_joints)
-        self._goal = figure.pieces_at(trajectory.positions_rad[-1], opening_m, other_joints) if trajectory else []
+        start = figure.sketches_at(q, opening_m, other_joints)
+        end = figure.sketches_at(trajectory.positions_rad[-1], opening_m, other_joints) if trajectory else []
+        self._goal = [triangles for part, triangles in end if part.link.body]
+        # A compound may enclose the arm, so it is fainter.
+        self._layers = [
+            ([triangles for part, triangles in start if not part.swept], ARM, 1.0),
+            ([triangles for part, triangles in start if part.swept], ARM, 0.6),
+            ([box.triangles() for box in boxes if not isinstance(box, Compound)], OBJECT, 0.7),
+            *(
+                ([simplified(box.triangles(), _MOST_TRIANGLES)], OBJECT, 0.3)
+                for box in boxes
+                if isinstance(box, Compound)
+            ),
+            *(([zone.triangles()], ZONE, 0.22) for zone in self._zones),
+            (self._goal, GOAL, 0.5),
+        ]
+        self._outlines = [(box.outline(), OBJECT) for box in boxes] + [(zone.outline(), ZONE) for zone in self._zones]
         postures = trajectory.sample(np.linspace(0, trajectory.duration_s, _PATH_POINTS))[0] if trajectory else [q]
         self._path_m = figure.arm.tcp_pose(np.array(postures))[:, :3, 3]
 
-        surfaces = [solid.triangles() for solid in (self._workspace, *self._zones, *boxes)]
-        surfaces += [piece.triangles for _, piece in (*self._arm, *self._goal)]
-        points_m = np.concatenate([self._path_m, *(surface.reshape(-1, 3) for surface in surfaces)])
+        surfaces = [self._workspace.triangles(), *(each for layer, _, _ in self._layers for each in layer if len(each))]
+        points_m = np.concatenate([self._path_m, *(_outermost(surface.reshape(-1, 3)) for surface in surfaces)])
         # A wall or a generous box may run far beyond the arm, which would shrink to a dot.
         points_m = points_m.clip(-1.2 * figure.arm.reach_m, 1.2 * figure.arm.reach_m)
         self._ground_m = float(np.clip(self._floor_z_m or 0.0, -2 * figure.arm.reach_m, None))
@@ -153,18 +169,13 @@ class _Cell:
         return canvas.image()
 
     def _draw(self, canvas: Canvas, *, named: bool) -> None:
-        for part, piece in sorted(self._arm, key=lambda placed: placed[0].swept):
-            canvas.fill(piece.triangles, ARM, convex=piece.convex, opacity=0.6 if part.swept else 1.0)
-        for solids, colour, opacity in ((self._boxes, OBJECT, 0.7), (self._zones, ZONE, 0.22)):
-            for solid in solids:
-                is_convex = not isinstance(solid, Compound)  # one that is not may enclose the arm, so it is fainter
-                canvas.fill(solid.triangles(), colour, convex=is_convex, opacity=opacity if is_convex else 0.3)
-                canvas.lines(solid.outline(), colour)
-        for part, piece in self._goal:
-            if part.link.body:
-                canvas.fill(piece.triangles, GOAL, convex=piece.convex, opacity=0.4)
-        canvas.lines(self._workspace.outline(), WORKSPACE, 1.5)
-        canvas.lines(self._path_m[None], PATH, 2.5)
+        for surfaces, colour, opacity in self._layers:
+            if surfaces:
+                canvas.fill(np.concatenate(surfaces), colour, opacity=opacity)
+        for lines_m, colour in self._outlines:
+            canvas.lines(lines_m, colour)
+        canvas.lines(self._workspace.outline(), WORKSPACE)
+        canvas.lines(self._path_m[None], PATH, 3)
         canvas.dot(self._path_m[0], _INK)
         if self._goal:
             canvas.dot(self._path_m[-1], PATH)
@@ -194,6 +205,12 @@ class _Cell:
             ends_m[..., along] = self._ticks_m[along][[0, -1]]
             lines_m.append(ends_m)
         return np.concatenate(lines_m)
+
+
+def _outermost(points_m: Array) -> Array:
+    """The few of some points that frame them all."""
+    outermost: Array = points_m[(_CORNERWARD @ points_m.T).argmax(axis=1)]
+    return outermost
 
 
 def _round_step(least_m: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from armguard_mcp.model.hulls import covering_spheres
 from armguard_mcp.model.other_links import OtherLinks
 from armguard_mcp.model.pieces import Piece, pieces_of
 from armguard_mcp.model.rotations import Array, Vector
-from armguard_mcp.picture.solids import moved, unit_sphere
+from armguard_mcp.picture.solids import moved, simplified, unit_sphere
+
+_MOST_SKETCHED_TRIANGLES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,11 @@ class Part:
     def triangles(self) -> Array:
         """All its surfaces, as (triangles, corners, xyz)."""
         return np.concatenate([piece.triangles for piece in self.pieces])
+
+    @cached_property
+    def sketch(self) -> Array:
+        """Its triangles, or fewer if it has more than a picture can show."""
+        return simplified(self.triangles, _MOST_SKETCHED_TRIANGLES)
 
 
 class Figure:
@@ -63,12 +71,12 @@ class Figure:
             poses[index] = other.pose
         return poses
 
-    def pieces_at(
+    def sketches_at(
         self, q: Vector, opening_m: float | None = None, other_joints: Mapping[str, float] | None = None
-    ) -> list[tuple[Part, Piece]]:
-        """Every piece of one posture, in the base frame."""
+    ) -> list[tuple[Part, Array]]:
+        """Each part's sketch in one posture, in the base frame."""
         placed = zip(self.parts, self.poses(q, opening_m, other_joints), strict=True)
-        return [(part, piece.moved(pose)) for part, pose in placed for piece in part.pieces]
+        return [(part, moved(part.sketch, pose)) for part, pose in placed]
 
 
 def _part(arm: Arm, link: Link) -> Part:

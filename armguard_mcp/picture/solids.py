@@ -116,8 +116,22 @@ def solid_of(thing: SceneObject) -> Solid:
 
 def moved(points: Array, pose: Array) -> Array:
     """Points (..., xyz), given in the frame in which their own has this pose."""
-    placed: Array = points @ pose[:3, :3].T + pose[:3, 3]
+    placed: Array = (points.reshape(-1, 3) @ pose[:3, :3].T + pose[:3, 3]).reshape(points.shape)
     return placed
+
+
+def simplified(triangles: Array, most: int) -> Array:
+    """At most so many triangles of nearly the same shape: corners that share a cell of a grid become one."""
+    corners = triangles.reshape(-1, 3)
+    cell_m = math.sqrt(np.linalg.norm(normals_of(triangles), axis=1).sum() / most) or 1.0
+    while len(triangles) > most:
+        cells = ((corners - corners.min(axis=0)) / cell_m).astype(np.int64)
+        _, merged, counts = np.unique(cells @ (1, 1 << 21, 1 << 42), return_inverse=True, return_counts=True)
+        means = np.column_stack([np.bincount(merged, part) for part in corners.T]) / counts[:, None]
+        faces = np.sort(merged.reshape(-1, 3), axis=1)
+        triangles = means[np.unique(faces[np.diff(faces, axis=1).all(axis=1)], axis=0)]
+        cell_m *= 1.2
+    return triangles
 
 
 def unit_sphere() -> Array:

@@ -1,21 +1,90 @@
-"""The cell's two cameras: one that overlooks the table, and one on the wrist."""
+"""The cell's two cameras, one that overlooks the table and one on the wrist, under RealSense's conventions."""
 
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ImageColor
 
-from armguard_mcp.model.rotations import Array, inverse_pose
+from armguard_mcp.guard.safety.ports import CameraFrame
+from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.rotations import Array
+from armguard_mcp.picture import Figure, Solid
+from armguard_mcp.picture.photo import Photo, Pinhole, Surface
 from armguard_mcp.sim.boxes import Box
 from armguard_mcp.sim.cell import Cell
-from armguard_mcp.sim.rendering import Block, Limb, View
-from armguard_mcp.sim.surroundings import TABLE
+from armguard_mcp.sim.things import TABLE
+
+PINHOLE = Pinhole(640, 480, 525.0, 320.0, 240.0)
+MIN_DEPTH_M, MAX_DEPTH_M = 0.07, 10.0
 
 _ARM_COLOUR = (235, 235, 235)
-_HAND_COLOUR = (200, 200, 205)
 _FINGER_COLOUR = (40, 40, 45)
 _OBSTACLE_COLOUR = (215, 130, 40)
+_TABLE_COLOUR, _GRID_COLOUR = (176, 160, 132), (150, 134, 108)
+_GRID_M, _LINE_WIDTH_M, _LINE_HEIGHT_M = 0.1, 0.004, 1e-5
+
+_figure = functools.lru_cache(maxsize=2)(Figure)
+
+
+class Block(NamedTuple):
+    box: Box
+    colour: tuple[int, ...]
+    label: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What a camera sees at one instant. Nothing in it changes with the cell, so another thread may render it."""
+
+    pose: Array
+    on_wrist: bool
+    arm: Arm
+    positions_rad: Sequence[float]
+    width_m: float
+    other_joints: Mapping[str, float]
+    blocks: list[Block]
+
+    def colour(self, stamp_s: float) -> CameraFrame:
+        return _frame("rgb8", 3, self._photo.colour().tobytes(), stamp_s)
+
+    def depth(self, stamp_s: float) -> CameraFrame:
+        """Millimetres along the optical axis, pixel for pixel with the colour. Zero is no reading."""
+        depth_m = self._photo.depth_m()
+        depth_m[(depth_m < MIN_DEPTH_M) | (depth_m > MAX_DEPTH_M)] = 0.0
+        return _frame("16UC1", 2, (1000 * depth_m + 0.5).astype("<u2").tobytes(), stamp_s)
+
+    @functools.cached_property
+    def _photo(self) -> Photo:
+        surfaces = [*_table(), *(Surface(_triangles(box), colour, label) for box, colour, label in self.blocks)]
+        for part, triangles in _figure(self.arm).sketches_at(self.positions_rad, self.width_m, self.other_joints):
+            if part.link.is_finger:
+                surfaces.append(Surface(triangles, _FINGER_COLOUR))
+            elif not (self.on_wrist and part.link.body == len(self.positions_rad)):  # it may be inside one of these
+                surfaces.append(Surface(triangles, _ARM_COLOUR))
+        return Photo(PINHOLE, self.pose, surfaces)
+
+
+def _frame(encoding: str, pixel_bytes: int, data: bytes, stamp_s: float) -> CameraFrame:
+    return CameraFrame(encoding, PINHOLE.width_px, PINHOLE.height_px, pixel_bytes * PINHOLE.width_px, data, stamp_s)
+
+
+def _triangles(box: Box) -> Array:
+    return Solid("", box.pose, tuple(box.half_m.tolist()), "cylinder" if box.is_round else "box").triangles()
+
+
+@functools.cache
+def _table() -> list[Surface]:
+    def flat(x0: float, y0: float, x1: float, y1: float, z: float) -> Array:
+        return np.array([[(x0, y0, z), (x1, y0, z), (x1, y1, z)], [(x0, y0, z), (x1, y1, z), (x0, y1, z)]])
+
+    (x0, y0, _), (x1, y1, top), half = TABLE.min_m, TABLE.max_m, _LINE_WIDTH_M / 2
+    xs, ys = (np.arange(low + _GRID_M, high - half, _GRID_M) for low, high in ((x0, x1), (y0, y1)))
+    lines = [flat(x - half, y0, x + half, y1, top + _LINE_HEIGHT_M) for x in xs]
+    lines += [flat(x0, y - half, x1, y + half, top + _LINE_HEIGHT_M) for y in ys]
+    return [Surface(flat(x0, y0, x1, y1, top), _TABLE_COLOUR), Surface(np.concatenate(lines), _GRID_COLOUR)]
 
 
 def _looking(eye_m: tuple[float, ...], at_m: tuple[float, ...], up: tuple[float, ...]) -> Array:
@@ -40,37 +109,13 @@ class Camera:
         return cell.arm.tcp_pose(cell.dynamics.positions_rad) @ self.mounting if self.on_wrist else self.mounting
 
     def view(self, cell: Cell) -> View:
-        """What the camera sees now. It shares nothing with the cell, so another thread may render it."""
-        blocks = [
-            Block(Box.between(obstacle.min_m, obstacle.max_m), _OBSTACLE_COLOUR)
-            for obstacle in cell.surroundings.obstacles.values()
-            if obstacle is not TABLE
-        ]
+        blocks = [Block(each.box, _OBSTACLE_COLOUR) for each in cell.obstacles.values() if each is not TABLE]
         blocks += [
             Block(thing.box, ImageColor.getrgb(thing.entry.colour), thing.entry.label)
             for thing in cell.things.by_name.values()
         ]
-        poses = cell.arm.body_poses(cell.dynamics.positions_rad)
-        if not self.on_wrist:  # the wrist camera may be inside the shape that stands for it
-            blocks += [Block(part.placed(poses).box, _HAND_COLOUR) for part in cell.surroundings.tool.attached]
-        return View(inverse_pose(self.pose(cell)), TABLE.min_m[:2], TABLE.max_m[:2], blocks, self._limbs(cell, poses))
-
-    def _limbs(self, cell: Cell, poses: Array) -> list[Limb]:
-        tool = poses[-1] @ cell.surroundings.tool.pads
-
-        def on_tool(y_m: float, z_m: float) -> Array:
-            point: Array = (tool @ (0.0, y_m, z_m, 1.0))[:3]
-            return point
-
-        has_hand = cell.hand.max_width_m > 0
-        joints = [*poses[:, :3, 3], on_tool(0.0, -0.11 if has_hand else 0.0)]
-        limbs = [] if self.on_wrist else [Limb(start, end, 0.045, _ARM_COLOUR) for start, end in pairwise(joints)]
-        if has_hand:
-            side_m = cell.hand.width_m / 2 + 0.007
-            limbs += [Limb(on_tool(y_m, -0.045), on_tool(y_m, 0.0), 0.007, _FINGER_COLOUR) for y_m in (side_m, -side_m)]
-            if not self.on_wrist:
-                limbs.append(Limb(on_tool(-0.07, -0.072), on_tool(0.07, -0.072), 0.03, _HAND_COLOUR))
-        return limbs
+        joints = tuple(cell.dynamics.positions_rad), cell.hand.width_m, dict(cell.other_joints.positions)
+        return View(self.pose(cell), self.on_wrist, cell.arm, *joints, blocks)
 
 
 OVERVIEW = Camera("camera_color_optical_frame", False, _looking((1.45, -0.75, 0.95), (0.3, 0.0, 0.3), (0, 0, 1)))
@@ -80,3 +125,18 @@ CAMERAS = (OVERVIEW, WRIST)
 
 def camera_for(topic: str) -> Camera:
     return WRIST if "wrist" in topic else OVERVIEW
+
+
+def is_depth(topic: str) -> bool:
+    return "depth" in topic.split("/")[-2:][0]
+
+
+def depth_topic(topic: str) -> str | None:
+    """Where RealSense's driver puts the depth that is aligned to `NAME/color/IMAGE`."""
+    name, found, _ = topic.rpartition("/color/")
+    return f"{name}/aligned_depth_to_color/image_raw" if found else None
+
+
+def info_topic(topic: str) -> str:
+    """Where ROS keeps an image topic's intrinsics."""
+    return f"{topic.rpartition('/')[0]}/camera_info"

@@ -13,23 +13,29 @@ from armguard_mcp.policy import Policy, check_against_robot
 from armguard_mcp.sim.clock import Clock
 from armguard_mcp.sim.controller_manager import ControllerManager
 from armguard_mcp.sim.driver import FRANKA, Driver, driver_for
-from armguard_mcp.sim.dynamics import Dynamics
+from armguard_mcp.sim.dynamics import Dynamics, servos_of
 from armguard_mcp.sim.faults import Fault, Faults
 from armguard_mcp.sim.goal import Result
 from armguard_mcp.sim.hand import Hand
 from armguard_mcp.sim.insertion import Insertion
 from armguard_mcp.sim.other_joints import OtherJoints
+from armguard_mcp.sim.physics import Physics
 from armguard_mcp.sim.record import Record
-from armguard_mcp.sim.scene import ObjectEntry, load_scene
+from armguard_mcp.sim.scene import TABLE_NAME, Scene, load_scene
 from armguard_mcp.sim.scene_server import SceneServer
 from armguard_mcp.sim.sensors import Sensors
 from armguard_mcp.sim.surroundings import Push, Surroundings
+from armguard_mcp.sim.things import AT_REST_MPS, TABLE, Things
 from armguard_mcp.sim.trajectory_controller import TrajectoryController
 
 STEP_S = 0.004
 CONTACT_STEP_S = 0.001
 STANDSTILL_RADPS = 0.01
 _SPIKE_S = 0.02
+# The cell is not stepped once everything has been slower than this, and than `AT_REST_MPS`, for so long.
+_AT_REST_RADPS, _AT_REST_S = 0.0002, 0.02
+_SHORTEST_STEP_S = 1e-4  # the solver is ill-conditioned below this
+_BARE_TABLE = Scene()
 _ABSURD_SETPOINT = 1000.0
 # The spring may carry a joint this far past the URDF's range before the robot's own, wider limit trips.
 _RANGE_SLACK_RAD = 0.03
@@ -44,7 +50,7 @@ class Cell:
         home_rad: Sequence[float],
         *,
         driver: Driver = FRANKA,
-        scene: Sequence[ObjectEntry] = (),
+        scene: Scene = _BARE_TABLE,
         parked_joints: Mapping[str, float] | None = None,
         seed: int = 0,
         limit_n: float = math.inf,
@@ -56,7 +62,8 @@ class Cell:
         self.clock = Clock()
         self._home_rad = tuple(home_rad)
         self.scene_server = SceneServer()
-        self._scene = scene
+        self._scene = scene.objects
+        self.lists_objects = scene.listed
         self._parked_joints = parked_joints or {}
         self._seed = seed
         self._limits = limit_n, limit_nm
@@ -84,19 +91,24 @@ class Cell:
     def _build(self) -> None:
         self.faults: Faults = {}
         self.record = Record(self.clock)
-        self.dynamics = Dynamics(self._home_rad, stiff=not self.driver.is_franka)
+        self.dynamics = Dynamics(self._home_rad)
         self.controller = TrajectoryController(
             self.arm.joint_names, self.dynamics, self.clock, self.record, self.faults
         )
         self.manager = ControllerManager(self.driver, self.controller, self.record, self.faults)
         self.hand = Hand(self.arm.max_opening_m or 0.0, self.record, self.faults, self.arm.gripper)
-        self.surroundings = Surroundings(
-            self.arm, self._home_rad, self.hand, self._scene, self.record, feels_every_link=self.driver.is_franka
-        )
-        self.things = self.surroundings.things
+        self.obstacles = {TABLE_NAME: TABLE}
+        self.things = Things(self._scene, self.obstacles, self.record)
         self.scene_server.forgotten = set()
         self.other_joints = OtherJoints(self.arm, self._parked_joints)
         self.insertion = Insertion(self)
+        is_franka = self.driver.is_franka
+        self._physics = Physics(self.arm, servos_of(self.arm, stiff=not is_franka), self.dynamics)
+        self.surroundings = Surroundings(
+            self.arm, self.dynamics, self._physics, self.hand, self.things, self.record, feels_every_link=is_franka
+        )
+        self._rebuild()
+        self._solve()
         self.sensors = Sensors(
             self.arm, self.driver, self.dynamics, self.surroundings, self.manager, self.record, self.faults, self._seed
         )
@@ -104,8 +116,8 @@ class Cell:
         self.moving = False
         self.standstill = self.record.event("standstill")
         """The event of the arm's last coming to a standstill."""
-        self._settled = True
-        self._fingers_moved = False
+        self._at_rest_s = 0.0 if self._scene else _AT_REST_S
+        self._owed_s = 0.0
 
     def reset(self) -> None:
         """Abort every goal and start afresh, with an empty record. Time runs on."""
@@ -119,18 +131,13 @@ class Cell:
     def listed_objects(self) -> list[SceneObject]:
         """Return the objects that the scene server knows, where they are now. Any thread may call this."""
         things, forgotten = list(self.things.by_name.values()), self.scene_server.forgotten
-        return [thing.as_object() for thing in things if thing.name not in forgotten]
+        return [thing.as_object() for thing in things if thing.entry.listed and thing.name not in forgotten]
 
     @property
     def idle(self) -> bool:
         """Whether nothing will change until the cell is commanded or disturbed."""
-        at_rest = self._settled and self.controller.path is None and not self.clock.waiting
-        return at_rest and not self.hand.busy and not self._slipping
-
-    @property
-    def _slipping(self) -> bool:
-        """Whether the hand has let go of an object that has yet to fall."""
-        return self.things.held is not None and not self.hand.holding
+        at_rest = self._at_rest_s >= _AT_REST_S and self.controller.path is None and not self.clock.waiting
+        return at_rest and not self.hand.busy and (self.things.held is None or self.hand.holding)
 
     @property
     def spiking(self) -> bool:
@@ -138,11 +145,18 @@ class Cell:
         return any(push.duration_s <= _SPIKE_S for push in self.surroundings.pushes)
 
     def advance(self, duration_s: float) -> None:
+        """Let so much time pass, as fast as the CPU allows. While the cell is `idle`, that costs nothing."""
         while duration_s > 1e-9 and not self.idle:
             step_s = min(duration_s, CONTACT_STEP_S if self.surroundings.near_contact else STEP_S)
             self._step(step_s)
             duration_s -= step_s
         self.clock.advance(duration_s)
+
+    def settle(self, within_s: float = 60.0) -> None:
+        """Advance until the cell is idle, or for this long if it never is."""
+        until_s = self.clock.time_s + within_s
+        while not self.idle and self.clock.time_s < until_s:
+            self.advance(STEP_S)
 
     def delay(self, fault: Fault, call: Callable[[], None]) -> None:
         """Make the call now or, if that fault is on, after its delay."""
@@ -153,12 +167,12 @@ class Cell:
 
     def place(self, positions_rad: Sequence[float]) -> None:
         """Put the arm there at once, as if guided by hand. A running goal pulls it back."""
-        self.dynamics.place(positions_rad)
+        self._physics.place(positions_rad)
         if self.controller.path is None:
             self.controller.hold()
         self.record.event("placed", positions_rad=list(positions_rad))
-        self.record.add_to_trace(positions_rad, self.hand.width_m)
         self.disturbed()
+        self.add_to_trace()
 
     def push(self, push: Push) -> None:
         pushes = self.surroundings.pushes
@@ -174,48 +188,66 @@ class Cell:
             self.clock.later(push.duration_s, end)
         self.disturbed()
 
+    def rearranged(self) -> None:
+        """Take up a change that was made to the obstacles, the set of objects or the other joints."""
+        self._rebuild()
+        self.disturbed()
+
     def disturbed(self) -> None:
-        """Take up a change that was made to the surroundings, the sensors or the faults."""
-        self._settled = False
-        self.surroundings.refresh(self.dynamics.positions_rad)
+        """Take up a change that was made to the pushes, the sensors or the faults."""
+        self._at_rest_s = 0.0
+        self._solve()
         self.sensors.refresh()
 
-    def _step(self, step_s: float) -> None:
-        self.clock.advance(step_s)
-        hand_moves = self.hand.busy
-        if hand_moves:
-            if not self._fingers_moved:
-                self._follow_fingers()  # to learn what is between them before they first move
-            self.hand.step(step_s)
-        if hand_moves or self._slipping:
-            self._follow_fingers()
-        self._fingers_moved = self.hand.busy
-        if not self._settled or self.controller.path is not None:
-            self._step_arm(step_s)
-        if hand_moves or not self._settled:
-            self.record.add_to_trace(self.dynamics.positions_rad, self.hand.width_m)
+    def add_to_trace(self) -> None:
+        self.record.add_to_trace(self.dynamics.positions_rad, self.hand.width_m, self.surroundings.forces)
 
-    def _follow_fingers(self) -> None:
-        if self.things.by_name:
-            self.disturbed()
+    def _rebuild(self) -> None:
+        self._physics.rebuild(list(self.things.by_name.values()), self.obstacles, self.other_joints.positions)
 
-    def _step_arm(self, step_s: float) -> None:
-        controller, dynamics = self.controller, self.dynamics
-        was_still = not any(dynamics.velocities_radps)  # a swinging joint, too, rests for one step as it turns round
-        controller.update_setpoint()
+    def _command(self) -> None:
+        controller = self.controller
         if not math.hypot(*controller.wanted_rad, *controller.wanted_radps) < _ABSURD_SETPOINT:  # true of NaN too
             self.manager.trip_reflex("invalid_command")
         if "mock_hardware" in self.faults:
-            dynamics.place(dynamics.positions_rad)
-            travel_rad = 0.0
+            self._physics.command(self.dynamics.positions_rad, self.dynamics.velocities_radps)
         else:
-            wanted = controller.wanted_rad, controller.wanted_radps
-            travel_rad = dynamics.step(step_s, *wanted, self.surroundings.torques_nm)
-        if self.surroundings.moved(travel_rad, dynamics.positions_rad):
+            self._physics.command(controller.wanted_rad, controller.wanted_radps)
+
+    def _solve(self) -> None:
+        self._command()
+        self._physics.solve(CONTACT_STEP_S, self.hand.width_m)
+        self.surroundings.follow(0.0, math.inf)
+
+    def _step(self, step_s: float) -> None:
+        self._owed_s += step_s
+        if self._owed_s >= _SHORTEST_STEP_S:
+            self._step_physics(self._owed_s)
+            self._owed_s = 0.0
+        self.clock.advance(step_s)
+        self.controller.update_setpoint()
+        self._watch_arm()
+        self.add_to_trace()
+
+    def _step_physics(self, step_s: float) -> None:
+        controller, dynamics, physics, hand = self.controller, self.dynamics, self._physics, self.hand
+        before_rad, before_m = dynamics.positions_rad, hand.width_m
+        hand.step(step_s, physics.opening_n)
+        self._command()
+        physics.step(step_s, hand.width_m)
+        if "mock_hardware" in self.faults:
+            physics.place(before_rad)
+        speeds_radps = list(map(abs, dynamics.velocities_radps))
+        if self.surroundings.follow(step_s, step_s * sum(speeds_radps)):
             self.sensors.refresh()
-        elif travel_rad and self.things.held:
-            self.things.carry(self.arm.tcp_pose(dynamics.positions_rad))
-        self._settled = was_still and travel_rad == 0 and controller.path is None
+        is_still = max(speeds_radps) < _AT_REST_RADPS and self.surroundings.fastest_mps < AT_REST_MPS
+        is_left_alone = controller.path is None and hand.width_m == before_m
+        self._at_rest_s = self._at_rest_s + step_s if is_still and is_left_alone else 0.0
+        if self._at_rest_s >= _AT_REST_S:
+            physics.halt()
+
+    def _watch_arm(self) -> None:
+        controller, dynamics = self.controller, self.dynamics
         controller.check_progress()
         if "mock_hardware" in self.faults and controller.path is None:
             controller.hold()  # so that the arm does not leap when the fault is cleared

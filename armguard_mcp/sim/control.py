@@ -17,8 +17,9 @@ from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.faults import Fault
 from armguard_mcp.sim.goal import Ticket
 from armguard_mcp.sim.record import Entry
-from armguard_mcp.sim.scene import MAX_OBJECTS, TABLE_NAME, ObjectEntry, reason_not_to_put
-from armguard_mcp.sim.surroundings import MAX_STIFFNESS_N_PER_M, Obstacle, Push
+from armguard_mcp.sim.scene import MAX_OBJECTS, MAX_STIFFNESS_N_PER_M, TABLE_NAME, ObjectEntry, reason_not_to_put
+from armguard_mcp.sim.surroundings import Push
+from armguard_mcp.sim.things import Obstacle
 from armguard_mcp.sim.trajectory_controller import GoalTolerances
 
 Answer = dict[str, Any]
@@ -63,6 +64,12 @@ def _state(cell: Cell, /) -> Answer:
         "standstill": None if cell.moving else dict(cell.standstill),
         "goal_id": cell.controller.goal.id if cell.controller.goal else None,
         "force_n": cell.surroundings.wrench[:3].tolist(),
+        "link_forces_n": cell.surroundings.forces.on_links_n,
+        "forces_by_n": cell.surroundings.forces.by_others_n,
+        "contacts": [
+            {"link": load.ours.name, "name": load.other.name, "force_n": load.force_n, "depth_m": load.depth_m}
+            for load in cell.surroundings.all_loads
+        ],
         "touching": cell.surroundings.touching,
         "smallest_singular_value": cell.sensors.smallest_singular_value,
         "width_m": cell.hand.width_m,
@@ -92,6 +99,8 @@ def _record(cell: Cell, /, *, since: int = 0, trajectories: bool = True) -> Answ
         "commands": [shown(entry) for entry in record.commands if entry["index"] >= since],
         "events": [dict(entry) for entry in record.events if entry["index"] >= since],
         "counts": dict(record.counts),
+        "peak_link_forces_n": dict(record.peaks_on_links_n),
+        "peak_forces_by_n": dict(record.peaks_by_others_n),
         "next": record.next_index,
     }
 
@@ -101,11 +110,13 @@ def _trace(cell: Cell, /, *, on: bool = True) -> Answer:
     samples, cell.record.trace = cell.record.trace or (), None
     if on:
         cell.record.start_trace()
-        cell.record.add_to_trace(cell.dynamics.positions_rad, cell.hand.width_m)
+        cell.add_to_trace()
     return {
-        "times_s": [time_s for time_s, _, _ in samples],
-        "positions_rad": [list(positions) for _, positions, _ in samples],
-        "widths_m": [width_m for _, _, width_m in samples],
+        "times_s": [sample.time_s for sample in samples],
+        "positions_rad": [list(sample.positions_rad) for sample in samples],
+        "widths_m": [sample.width_m for sample in samples],
+        "link_forces_n": [sample.forces.on_links_n for sample in samples],
+        "forces_by_n": [sample.forces.by_others_n for sample in samples],
     }
 
 
@@ -123,6 +134,7 @@ def _nudge(cell: Cell, /, *, joint: int, by_rad: Number) -> None:
 def _move_joint(cell: Cell, /, *, name: str, position: Number) -> None:
     cell.other_joints.move(name, position)
     cell.record.event("joint_moved", name=name, position=position)
+    cell.rearranged()
 
 
 @_operation
@@ -137,16 +149,16 @@ def _obstacle(
 ) -> None:
     if not np.less(min_m, max_m).all():
         raise InvalidRequest("obstacle: min_m must be below max_m on every axis")
-    cell.surroundings.set_obstacle(name, Obstacle(min_m, max_m, stiffness_n_per_m))
-    cell.disturbed()
+    cell.obstacles[name] = Obstacle(min_m, max_m, stiffness_n_per_m)
+    cell.rearranged()
 
 
 @_operation
 def _remove_obstacle(cell: Cell, /, *, name: str = "obstacle") -> None:
-    if name not in cell.surroundings.obstacles:
+    if name not in cell.obstacles:
         raise InvalidRequest(f"there is no obstacle {name!r}")
-    cell.surroundings.set_obstacle(name, None)
-    cell.disturbed()
+    del cell.obstacles[name]
+    cell.rearranged()
 
 
 @_operation
@@ -186,7 +198,7 @@ def _end_pushes(cell: Cell, /) -> None:
 def _object(cell: Cell, /, *, width_m: Positive | None) -> None:
     if width_m is not None and width_m > cell.hand.width_m:
         raise InvalidRequest(f"an object of {width_m} m does not fit between fingers {cell.hand.width_m} m apart")
-    cell.hand.object_width_m, cell.hand.holding = width_m, False
+    cell.hand.insert(width_m)
 
 
 @_operation
@@ -198,15 +210,15 @@ def _objects(cell: Cell, /) -> Answer:
 def _place_object(cell: Cell, /, *, name: str, **changes: Any) -> None:
     things = cell.things.by_name
     entry = ObjectEntry(**(things[name].entry.model_dump() if name in things else {"name": name}) | changes)
-    others = {other: thing.box for other, thing in things.items() if other != name}
+    others = [(thing.entry, thing.box) for other, thing in things.items() if other != name]
     if name == TABLE_NAME or len(others) >= MAX_OBJECTS:
         raise InvalidRequest(f"a scene has at most {MAX_OBJECTS} objects, and none is called {TABLE_NAME!r}")
-    if reason := reason_not_to_put(entry.box(), others):
+    if reason := reason_not_to_put(entry, others):
         raise InvalidRequest(f"{name!r} {reason}")
     _take_from_the_hand(cell, name)
     cell.things.put(entry)
     cell.scene_server.forgotten.discard(name)
-    cell.disturbed()
+    cell.rearranged()
 
 
 @_operation
@@ -214,8 +226,8 @@ def _remove_object(cell: Cell, /, *, name: str) -> None:
     if name not in cell.things.by_name:
         raise InvalidRequest(f"there is no object {name!r}")
     _take_from_the_hand(cell, name)
-    cell.things.remove(name)
-    cell.disturbed()
+    del cell.things.by_name[name]
+    cell.rearranged()
 
 
 @_operation
@@ -296,7 +308,7 @@ def _reset(cell: Cell, /) -> None:
 
 def _take_from_the_hand(cell: Cell, name: str) -> None:
     if cell.things.held and cell.things.held.name == name:
-        cell.things.held = None
+        cell.things.hold(None)
         cell.hand.release("removal")
 
 

@@ -20,12 +20,11 @@ from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
 from armguard_mcp.policy.skills import Value
 from armguard_mcp.sim import insertion
-from armguard_mcp.sim.cameras import CAMERAS, camera_for
+from armguard_mcp.sim.cameras import CAMERAS, camera_for, is_depth
 from armguard_mcp.sim.cell import STEP_S, Cell
 from armguard_mcp.sim.clock import Pace, StallFreeClock
 from armguard_mcp.sim.controller_manager import Reply
 from armguard_mcp.sim.goal import Result, Ticket
-from armguard_mcp.sim.rendering import HEIGHT_PX, WIDTH_PX
 from armguard_mcp.sim.trajectory_controller import GoalTolerances
 
 _SLICE_S = 0.001
@@ -262,9 +261,8 @@ class SimRobot:
     async def camera_frame(self, topic: str) -> ports.CameraFrame:
         if "camera_silent" in self.cell.faults:
             await self._expect(None, topic, self._ros2.camera_timeout_s)
-        stamp_s = self._stamp_s()
-        data = await asyncio.to_thread(camera_for(topic).view(self.cell).render)
-        return ports.CameraFrame("rgb8", WIDTH_PX, HEIGHT_PX, 3 * WIDTH_PX, data, stamp_s)
+        view = camera_for(topic).view(self.cell)
+        return await asyncio.to_thread(view.depth if is_depth(topic) else view.colour, self._stamp_s())
 
     async def external_transform(self, target_frame: str, source_frame: str) -> Array:
         pose: Array = inverse_pose(self._pose_of(target_frame)) @ self._pose_of(source_frame)
@@ -281,7 +279,7 @@ class SimRobot:
         raise RobotError(f"unknown frame {frame!r}; there are {', '.join(('world', *cell.arm.frames, *cameras))}")
 
     async def scene(self) -> ports.SceneListing | None:
-        if self._policy.workspace.scene_source == "none":
+        if self._policy.workspace.scene_source == "none" or not self.cell.lists_objects:
             return None
         if "scene_silent" in self.cell.faults:
             await self._expect(None, self._ros2.get_scene_service, _SCENE_TIMEOUT_S)

@@ -1,28 +1,30 @@
 """The scene file: what lies on the simulated table at the start."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from PIL import ImageColor
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.model.rotations import pose_matrix
+from armguard_mcp.model.rotations import pose_matrix, rotation_from_rpy
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy.document import Fault, UnreadableError, read_document
 from armguard_mcp.policy.fields import FROM_LIST, Name, Section, Text
 from armguard_mcp.policy.layout import describe
 from armguard_mcp.policy.problems import Problem
 from armguard_mcp.policy.wording import schema_faults
-from armguard_mcp.sim.boxes import Box, overlap
+from armguard_mcp.sim.boxes import Box, overlap_m
 from armguard_mcp.text import quoted, suggestion
 
 FORMAT = 1
 MAX_OBJECTS = 64
 TABLE_NAME = "table"
+STIFFNESS_N_PER_M = 10_000.0
+MAX_STIFFNESS_N_PER_M = 1e6
+FRICTION = 0.5
 _MAY_OVERLAP_M = 0.0005
 
 
@@ -45,27 +47,50 @@ def _colour(text: str) -> str:
 
 
 Coordinate = Annotated[float, _within(-3, 3, "the metre")]
+Angle = Annotated[float, _within(-6.3, 6.3, "the radian")]
 Length = Annotated[float, _within(0.001, 2, "the metre")]
 
 
 class ObjectEntry(Section):
-    """An upright box."""
+    """A box, or a cylinder along the z of its box."""
 
     name: Name = Field(description="A name of its own.")
     position: Annotated[tuple[Coordinate, Coordinate, Coordinate], FROM_LIST] = Field(description="Its centre [m].")
     size: Annotated[tuple[Length, Length, Length], FROM_LIST] = Field(description="Its full edge lengths [m].")
-    yaw_rad: Annotated[float, _within(-6.3, 6.3, "the radian")] = 0.0
+    shape: Literal["box", "cylinder"] = "box"
+    roll_rad: Angle = 0.0
+    pitch_rad: Angle = 0.0
+    yaw_rad: Angle = 0.0
     mass_kg: Annotated[float, _within(0.001, 100, "the kilogram")] = 0.1
     colour: Annotated[Text, AfterValidator(_colour)] = "gray"
     label: Text = ""
+    fixed: bool = False
+    listed: bool = True
+    friction: Annotated[float, _within(0.01, 2, "none: it is a coefficient")] = FRICTION
+    stiffness_n_per_m: Annotated[float, _within(100, MAX_STIFFNESS_N_PER_M, "N/m")] = STIFFNESS_N_PER_M
+
+    @model_validator(mode="after")
+    def _is_circular(self) -> Self:
+        if self.shape == "cylinder" and self.size[0] != self.size[1]:
+            raise ValueError("a cylinder's size is [diameter, diameter, length]. Lay it down with pitch_rad: 1.5708")
+        return self
 
     def box(self) -> Box:
-        xyzw = (0.0, 0.0, math.sin(self.yaw_rad / 2), math.cos(self.yaw_rad / 2))
-        return Box(pose_matrix(self.position, xyzw), np.divide(self.size, 2))
+        pose = pose_matrix(self.position)
+        pose[:3, :3] = rotation_from_rpy((self.roll_rad, self.pitch_rad, self.yaw_rad))
+        return Box(pose, np.divide(self.size, 2), self.shape == "cylinder")
+
+
+class Scene(NamedTuple):
+    """Unless it is `listed`, the cell has no list of objects at all, as a real one without MoveIt has none."""
+
+    objects: tuple[ObjectEntry, ...] = ()
+    listed: bool = True
 
 
 class _SceneFile(Section):
     version: int = FORMAT
+    listed: bool = True
     objects: Annotated[tuple[ObjectEntry, ...], FROM_LIST] = Field(description="A list, or [] for a bare table.")
 
 
@@ -81,7 +106,7 @@ def bundled_scene_path() -> Path:
     return share_folder() / "config" / "scene.yaml"
 
 
-def load_scene(path: Path | None = None) -> tuple[ObjectEntry, ...]:
+def load_scene(path: Path | None = None) -> Scene:
     """Read a scene file, by default the bundled one. Raises `SceneError`."""
     path = path or bundled_scene_path()
     try:
@@ -89,15 +114,16 @@ def load_scene(path: Path | None = None) -> tuple[ObjectEntry, ...]:
     except UnreadableError as error:
         raise SceneError(path, [Problem("(file)", error.fault.reason, error.fault.line)]) from error
     faults, version = list(document.faults), document.data.get("version", FORMAT)
-    entries: tuple[ObjectEntry, ...] = ()
+    scene = Scene()
     if type(version) in (int, float) and version != FORMAT:
         faults = [Fault(("version",), f"this release reads format {FORMAT}, not {version}")]
     else:
         try:
-            entries = _SceneFile.model_validate(document.data).objects
+            file = _SceneFile.model_validate(document.data)
+            scene = Scene(file.objects, file.listed)
         except ValidationError as error:
             faults += schema_faults(error, document.data, describe(_SceneFile))
-        faults += _layout_faults(entries)
+        faults += _layout_faults(scene.objects)
     if faults:
         problems = [
             Problem(
@@ -106,13 +132,16 @@ def load_scene(path: Path | None = None) -> tuple[ObjectEntry, ...]:
             for fault in faults
         ]
         raise SceneError(path, sorted(problems, key=lambda problem: problem.line or 0))
-    return entries
+    return scene
 
 
-def reason_not_to_put(box: Box, others: dict[str, Box]) -> str | None:
-    if box.bottom_m < -_MAY_OVERLAP_M:
+def reason_not_to_put(entry: ObjectEntry, others: Iterable[tuple[ObjectEntry, Box]]) -> str | None:
+    """Fixed objects may reach into the table and into each other, since nothing would push them apart."""
+    box = entry.box()
+    if not entry.fixed and box.bottom_m < -_MAY_OVERLAP_M:
         return f"reaches into the table. This is its centre, so z is at least {box.half_height_m:g}"
-    inside = (name for name, other in others.items() if overlap(box, other)[0] > _MAY_OVERLAP_M)
+    solid = ((other.name, theirs) for other, theirs in others if not (entry.fixed and other.fixed))
+    inside = (name for name, theirs in solid if overlap_m(box, theirs) > _MAY_OVERLAP_M)
     return next((f"overlaps {quoted(name)}. Move one of them" for name in inside), None)
 
 
@@ -120,10 +149,10 @@ def _layout_faults(entries: Sequence[ObjectEntry]) -> Iterator[Fault]:
     if len(entries) > MAX_OBJECTS:
         yield Fault(("objects",), f"has {len(entries)} objects, and the most is {MAX_OBJECTS}")
         return
-    earlier: dict[str, Box] = {}
+    earlier: dict[str, tuple[ObjectEntry, Box]] = {}
     for index, entry in enumerate(entries):
         if entry.name in (*earlier, TABLE_NAME):
             yield Fault(("objects", index, "name"), f"there is already a {quoted(entry.name)}. Choose another name")
-        elif reason := reason_not_to_put(entry.box(), earlier):
+        elif reason := reason_not_to_put(entry, earlier.values()):
             yield Fault(("objects", index, "position"), reason)
-        earlier[entry.name] = entry.box()
+        earlier[entry.name] = entry, entry.box()

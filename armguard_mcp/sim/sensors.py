@@ -97,16 +97,18 @@ class Sensors:
         self.stamp_offset_s = 0.0
         self.limit_n, self.limit_nm = math.inf, math.inf
         """The first wrench sample past either is recorded."""
+        self._jacobian: Array | None = None
         self.refresh()
 
     def refresh(self) -> None:
         """Follow a change of the load, the pose or the bias."""
-        jacobian = self._surroundings.jacobian
-        self.smallest_singular_value = math.sqrt(max(np.linalg.eigvalsh(jacobian @ jacobian.T)[0], 0.0))
+        if (jacobian := self._surroundings.jacobian) is not self._jacobian:
+            self._jacobian = jacobian
+            self.smallest_singular_value = math.sqrt(max(np.linalg.eigvalsh(jacobian @ jacobian.T)[0], 0.0))
+            self._axes = self._surroundings.body_poses[self._mount.body, :3, :3] @ self._mount.offset[:3, :3]
         estimate = self._driver.wrench_sign * (self.bias - self._surroundings.wrench)
-        axes = self._surroundings.body_poses[self._mount.body, :3, :3] @ self._mount.offset[:3, :3]
         self._in_base: list[float] = estimate.tolist()
-        self.in_tool: list[float] = (estimate.reshape(2, 3) @ axes).ravel().tolist()
+        self.in_tool: list[float] = (estimate.reshape(2, 3) @ self._axes).ravel().tolist()
 
     def joints(self, stamp_s: float) -> Reading | None:
         """Positions, then velocities, then efforts."""

@@ -1,40 +1,23 @@
-"""What touches the arm: the table, obstacles, pushes and, through `Handling`, the scene's objects.
-
-The arm feels obstacles at its tool point, and at a cube around the hand and around each joint from the third on.
-Contact is a spring with no friction.
-"""
+"""What acts on the arm: the true force on each link, and what its sensors can make of that."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import add
 
 import numpy as np
 
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.sim.boxes import Box
+from armguard_mcp.sim.dynamics import Dynamics
 from armguard_mcp.sim.hand import Hand
-from armguard_mcp.sim.handling import FIRST_FEELING_BODY, JOINT_RADIUS_M, Handling
-from armguard_mcp.sim.record import Record
-from armguard_mcp.sim.scene import TABLE_NAME, ObjectEntry
+from armguard_mcp.sim.mjcf import Part
+from armguard_mcp.sim.physics import Load, Physics
+from armguard_mcp.sim.record import Forces, Record
 from armguard_mcp.sim.things import Things
 
-MAX_STIFFNESS_N_PER_M = 50_000.0  # contact is integrated explicitly, and stays stable up to here
-_REFRESH_RAD = 0.02
-_HAND_RADIUS_M = 0.04
-
-
-@dataclass(frozen=True, slots=True)
-class Obstacle:
-    """A box along the base axes."""
-
-    min_m: Sequence[float]
-    max_m: Sequence[float]
-    stiffness_n_per_m: float
-
-
-TABLE = Obstacle((-0.5, -0.8, -0.2), (1.2, 0.8, 0.0), 10_000.0)
+# The Jacobian is worked out afresh after this much travel of the joints, when free and when loaded.
+_REFRESH_RAD, _LOADED_REFRESH_RAD = 0.02, 0.002
+_SLIPPED_AFTER_S = 0.03
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,119 +29,154 @@ class Push:
     duration_s: float
 
 
-class _Feeler(NamedTuple):
-    body: int
-    point: Array  # homogeneous, in the body's frame
-    radius_m: float
-
-
 class Surroundings:
-    """The load on the arm. It is worked out afresh only once the arm may have moved enough to change it."""
+    """Follows the physics, step by step.
+
+    Attributes:
+        loads: The true contacts of the links and of the held object with anything but each other.
+        forces: Their sums.
+        torques_nm: What all loads and pushes do to each joint.
+        wrench: What a perfect sensor of the arm's kind would say acts at the tool point, in base axes.
+        fastest_mps: The speed of the fastest object.
+    """
 
     def __init__(
         self,
         arm: Arm,
-        positions_rad: Sequence[float],
+        dynamics: Dynamics,
+        physics: Physics,
         hand: Hand,
-        scene: Sequence[ObjectEntry],
+        things: Things,
         record: Record,
         *,
         feels_every_link: bool,
     ) -> None:
         """Unless it `feels_every_link`, the wrench shows only what acts on the last one, as a wrist sensor does."""
-        self._feels_every_link = feels_every_link
         self._arm = arm
-        self._feelers = _feelers(arm, positions_rad)
-        self._bodies = [feeler.body for feeler in self._feelers]
-        self._points = np.array([feeler.point for feeler in self._feelers])[..., None]
-        self._entered: dict[tuple[int, str], int] = {}
-        self._free_travel_rad = 0.0
-        self.obstacles = {TABLE_NAME: TABLE}
-        self._fixtures = {TABLE_NAME: Box.between(TABLE.min_m, TABLE.max_m)}
-        self.things = Things(scene, self._fixtures, record)
-        self._handling = Handling(arm, hand, self.things, self._fixtures, record)
-        self.tool = self._handling.tool
+        self._dynamics = dynamics
+        self._physics = physics
+        self._hand = hand
+        self._things = things
+        self._record = record
+        self._feels_every_link = feels_every_link
+        self._travel_rad = math.inf
+        self._met: set[str] = set()
+        self._pusher = "falling"
+        self._unpinched_s = 0.0
+        self._was_loaded = False
         self.pushes: list[Push] = []
-        self.refresh(positions_rad)
-
-    def set_obstacle(self, name: str, obstacle: Obstacle | None) -> None:
-        """Add or replace an obstacle or, given None, remove it."""
-        if obstacle:
-            self.obstacles[name], self._fixtures[name] = obstacle, Box.between(obstacle.min_m, obstacle.max_m)
-        else:
-            del self.obstacles[name], self._fixtures[name]
-        self.things.settle()
-
-    def moved(self, travel_rad: float, positions_rad: Sequence[float]) -> bool:
-        """Take note of the joints' summed travel, and say whether the load was worked out again."""
-        self._free_travel_rad -= travel_rad
-        if self._free_travel_rad < 0:
-            self.refresh(positions_rad)
-            return True
-        return False
-
-    def refresh(self, positions_rad: Sequence[float]) -> None:
-        poses = self._arm.body_poses(positions_rad)
-        self.tcp_pose, self.jacobian = self._arm.tcp_pose_and_jacobian_of(poses)
-        self.body_poses = poses
-        by_body, clearance_m = self._contact_torques(poses)
-        loads, to_objects_m = self._handling.loads(poses)
-        clearance_m = min(clearance_m, to_objects_m)
-        for body, point_m, force_n in loads:
-            joint_axes, levers = poses[1 : body + 1, :3, 2], point_m - poses[1 : body + 1, :3, 3]
-            x, y, z = force_n.tolist()
-            by_body[body, :body] += (joint_axes * (levers @ ((0, -z, y), (z, 0, -x), (-y, x, 0)))).sum(axis=1)
-        self._free_travel_rad = min(_REFRESH_RAD, clearance_m / self._arm.reach_m)
-        wrench, torques = np.zeros(6), by_body.sum(axis=0)
-        if self._entered or loads:
-            # Like the robot, explain the joint torques as well as a wrench at the tool point can.
-            felt = torques if self._feels_every_link else by_body[-1]
-            wrench = np.linalg.solve(self.jacobian @ self.jacobian.T + 1e-9 * np.eye(6), self.jacobian @ felt)
-        for push in self.pushes:
-            wrench += push.wrench
-            torques += push.wrench @ self.jacobian + push.joint_torques_nm
-        self.wrench: Array = wrench
-        """On the arm, at the tool point, in base axes."""
-        self.torques_nm: list[float] = torques.tolist()
-        self.near_contact = clearance_m < 0.005
+        self.loads: list[Load] = []
+        self.forces = Forces({}, {})
+        self.fastest_mps = 0.0
+        self.near_contact = True
 
     @property
     def touching(self) -> list[str]:
-        return sorted({name for _, name in self._entered} | self._handling.touching)
+        return sorted({load.other.name for load in self.loads if self._is_touch(load)})
 
-    def _contact_torques(self, poses: Array) -> tuple[Array, float]:
-        """The joint torques that each body's contacts cause, and a bound on the clearance."""
-        points = (poses[self._bodies] @ self._points)[:, :3, 0]
-        by_body, clearance_m = np.zeros((len(poses), len(poses) - 1)), math.inf
-        entered_before, self._entered = self._entered, {}
-        for name, obstacle in self.obstacles.items():
-            (x0, y0, z0), (x1, y1, z1) = obstacle.min_m, obstacle.max_m
-            for index, (x, y, z) in enumerate(points.tolist()):
-                body, _, radius_m = self._feelers[index]
-                outside_m = [x0 - x, y0 - y, z0 - z, x - x1, y - y1, z - z1]
-                # It is pushed back out through the face that it came in by, however thin the obstacle is.
-                face = entered_before.get((index, name))
-                if face is not None:
-                    outside_m[face - 3] = -math.inf
-                nearest_m = max(outside_m)
-                clearance_m = min(clearance_m, max(nearest_m - radius_m, 0.0))
-                if nearest_m >= radius_m:
-                    continue
-                face = self._entered[index, name] = outside_m.index(nearest_m) if face is None else face
-                side, axis = divmod(face, 3)
-                force_n = obstacle.stiffness_n_per_m * (radius_m - outside_m[face]) * (1 if side else -1)
-                joint_axes, levers = poses[1 : body + 1, :3, 2], points[index] - poses[1 : body + 1, :3, 3]
-                first, second = (axis + 1) % 3, (axis + 2) % 3
-                arms_m = joint_axes[:, first] * levers[:, second] - joint_axes[:, second] * levers[:, first]
-                by_body[body, :body] += force_n * arms_m
-        return by_body, clearance_m
+    @property
+    def all_loads(self) -> list[Load]:
+        """`loads`, and those of the held object on the hand."""
+        return self._physics.loads
 
+    def follow(self, step_s: float, travel_rad: float) -> bool:
+        """Take up a step, or with infinite travel any other change. Return whether the sensors have anything new."""
+        physics, things = self._physics, self._things
+        self._follow_grasp(step_s)
+        self.loads = [load for load in physics.loads if not (load.other.thing and load.other.thing.held)]
+        if self.loads or self.forces.on_links_n or self._met:
+            self._account()
+        motions = physics.motions()
+        self.fastest_mps = max([motion.speed_mps for motion in motions.values()], default=0.0)
+        if motions:
+            gripping = self._hand.gripping
+            closed_on = [load.other.thing for load in self.loads if load.other.thing and load.side and gripping]
+            things.follow(motions, physics.contacts.supports, closed_on, self._pusher)
+        elif not self.loads:
+            self._pusher = "falling"
+        self.near_contact = bool(physics.contacts.near) or len(motions) > bool(things.held)
 
-def _feelers(arm: Arm, positions_rad: Sequence[float]) -> list[_Feeler]:
-    last, origin, tool = len(arm.joint_names), np.array([0.0, 0, 0, 1]), arm.tcp_offset[:, 3]
-    padded = [_Feeler(body, origin, JOINT_RADIUS_M) for body in range(FIRST_FEELING_BODY, last + 1)]
-    padded.append(_Feeler(last, (origin + tool) / 2, _HAND_RADIUS_M))
-    poses = arm.body_poses(positions_rad)
-    # Padding must not reach past the tool point, or it would touch first.
-    apart = [f for f in padded if np.linalg.norm(poses[f.body] @ f.point - poses[last] @ tool) > 2 * f.radius_m]
-    return [*apart, _Feeler(last, tool, 0.0)]
+        self._travel_rad += travel_rad
+        is_loaded = bool(physics.loads or self.pushes)
+        has_moved = self._travel_rad > (_LOADED_REFRESH_RAD if is_loaded else _REFRESH_RAD)
+        if has_moved:
+            self._follow_posture()
+        is_new, self._was_loaded = has_moved or bool(physics.loads) or self._was_loaded, bool(physics.loads)
+        if is_new:
+            self.torques_nm: list[float] = list(map(add, physics.torques_nm, self._pushed_nm))
+            self.wrench: Array = self._pushed + self._felt() if physics.loads else self._pushed
+        return is_new
+
+    def _follow_posture(self) -> None:
+        self._travel_rad = 0.0
+        self.body_poses = self._arm.body_poses(self._dynamics.positions_rad)
+        self._tcp_pose, self.jacobian = self._arm.tcp_pose_and_jacobian_of(self.body_poses)
+        self._estimator: Array | None = None
+        self._pushed, torques_nm = np.zeros(6), np.zeros(len(self._arm.joint_names))
+        for push in self.pushes:
+            self._pushed += push.wrench
+            torques_nm += push.wrench @ self.jacobian + push.joint_torques_nm
+        self._pushed_nm: list[float] = torques_nm.tolist()
+        self._physics.apply(torques_nm)
+
+    def _felt(self) -> Array:
+        if self._feels_every_link:  # like the robot, explain the joint torques as well as a wrench at the TCP can
+            if self._estimator is None:
+                self._estimator = np.linalg.solve(self.jacobian @ self.jacobian.T + 1e-9 * np.eye(6), self.jacobian)
+            return self._estimator @ self._physics.torques_nm
+        last = len(self._arm.joint_names)
+        beyond = [load.force_n + load.moment_nm for load in self._physics.loads if load.ours.body == last]
+        wrench: Array = np.reshape(beyond, (-1, 6)).sum(axis=0)
+        (x, y, z), (a, b, c) = self._tcp_pose[:3, 3].tolist(), wrench[:3].tolist()
+        wrench[3:] -= y * c - z * b, z * a - x * c, x * b - y * a
+        return wrench
+
+    def _follow_grasp(self, step_s: float) -> None:
+        hand, things, contacts = self._hand, self._things, self._physics.contacts
+        if not (hand.holding or things.held):
+            return
+        pads = {(meeting.other, meeting.side) for meeting in contacts.meetings if meeting.side}
+        pinched = [other for other, side in pads if side > 0 and (other, -1) in pads and other.kind == "loose"]
+        held = things.held
+        if held is None:
+            if pinched:
+                things.hold(min(pinched, key=lambda part: part.name).thing)
+            return
+        self._unpinched_s = 0.0 if any(part.thing is held for part in pinched) else self._unpinched_s + step_s
+        if self._unpinched_s > _SLIPPED_AFTER_S:
+            hand.lose()
+        if not hand.holding:
+            self._unpinched_s = 0.0
+            things.hold(None)
+        elif held.lifted_from and all(part.name != held.lifted_from for part in contacts.near):
+            held.lifted_from = None
+
+    def _account(self) -> None:
+        on_links_n: dict[str, list[float]] = {}
+        by_others_n: dict[str, list[float]] = {}
+        # A touch lasts until the two have parted, however it chatters.
+        self._met &= {part.name for part in self._physics.contacts.near}
+        for load in self.loads:
+            if self._is_grip(load):
+                continue
+            for sums, name in ((on_links_n, load.ours.name), (by_others_n, load.other.name)):
+                sums[name] = list(map(add, sums.get(name, (0.0, 0.0, 0.0)), load.force_n))
+            if self._is_touch(load) and load.other.name not in self._met:
+                self._met.add(load.other.name)
+                self._pusher = self._role(load.ours)
+                self._record.event("touched", name=load.other.name, link=load.ours.name)
+        self.forces = Forces(on_links_n, by_others_n)
+        self._record.add_forces(self.forces)
+
+    def _is_grip(self, load: Load) -> bool:
+        thing = load.other.thing
+        return bool(load.side and thing and not thing.entry.fixed and (self._hand.gripping or thing.handled))
+
+    def _is_touch(self, load: Load) -> bool:
+        """A grasp is no touch, and nor is it one that the object still stands where it was grasped."""
+        return not self._is_grip(load) and not (load.ours.thing and load.ours.thing.lifted_from == load.other.name)
+
+    def _role(self, part: Part) -> str:
+        if part.thing or part.name in self._arm.urdf.attached:
+            return part.name
+        return "finger" if part.side else "hand" if part.body == len(self._arm.joint_names) else "arm"

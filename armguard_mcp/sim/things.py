@@ -1,66 +1,112 @@
-"""The scene's objects as they are now. They slide, fall and are carried, but have no momentum and never topple."""
+"""The scene's objects and the obstacles, and the account of what happens to the objects. `Physics` moves them."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armguard_mcp.model.objects import MAX_NAME_CHARS, SceneObject
-from armguard_mcp.model.rotations import Array, inverse_pose, quaternion_xyzw
-from armguard_mcp.sim.boxes import Box, overlap, rotation_onto
+from armguard_mcp.model.objects import MAX_NAME_CHARS, NO_TURN, SceneObject, Shape, position_and_xyzw
+from armguard_mcp.model.rotations import Array, quaternion_xyzw
+from armguard_mcp.sim.boxes import Box, overlap_m
 from armguard_mcp.sim.record import Record
-from armguard_mcp.sim.scene import TABLE_NAME, ObjectEntry
+from armguard_mcp.sim.scene import STIFFNESS_N_PER_M, TABLE_NAME, ObjectEntry
 from armguard_mcp.text import one_line
 
-GRAVITY_MPS2 = 9.81
 NOTICED_M = 0.001
-UP = np.array([0.0, 0.0, 1.0])
+AT_REST_MPS = 0.0005
 
+# An object keeps the exact pose that it was given until it has moved this far, since contact is never quite rigid.
+_STIRRED_M = 1e-4
 _TOUCH_M = 1e-4
-# An object that is let go while it is pressed this far into its support comes to rest on top of it.
-_PRESSED_IN_M = 0.015
+_SUNK_M = 0.001
+_BOUNCE_M = 0.01  # until a fallen object rests, a lesser fall is part of the first
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A box along the base axes, which no scene lists."""
+
+    min_m: Sequence[float]
+    max_m: Sequence[float]
+    stiffness_n_per_m: float
+
+    @cached_property
+    def box(self) -> Box:
+        return Box.between(self.min_m, self.max_m)
+
+
+TABLE = Obstacle((-0.5, -0.8, -0.2), (1.2, 0.8, 0.0), STIFFNESS_N_PER_M)
+
+
+class Motion(NamedTuple):
+    """Where a loose object is, and about how fast its fastest point moves."""
+
+    pose: Array
+    speed_mps: float
+
+
+class Support(NamedTuple):
+    name: str
+    depth_m: float
 
 
 @dataclass(eq=False)
 class Thing:
+    """One object.
+
+    Attributes:
+        put_at: Its pose when it was put into the cell.
+        left_at: Its pose when it was put there, or came to rest after the hand had it.
+        handled: The fingers close on it or hold it, or it has not come to rest since.
+        lifted_from: What it rested on when it was grasped, until it leaves that.
+        supported_at_m: The height of its centre when something last carried it.
+    """
+
     entry: ObjectEntry
     box: Box
-    put_at_m: Array
+    put_at: Array = field(init=False)
+    left_at: Array = field(init=False)
+    supported_at_m: float = field(init=False)
     resting_on: str | None = None
-    shoved_m: float = 0.0
-    """How far it has moved other than in the hand's grasp, or by falling from it."""
+    held: bool = False
+    handled: bool = False
+    lifted_from: str | None = None
+    stirred: bool = False
+    bouncing: bool = False
+    disturbed: bool = False
 
     @property
     def name(self) -> str:
         return self.entry.name
 
-    @property
-    def weight_n(self) -> float:
-        return self.entry.mass_kg * GRAVITY_MPS2
+    @cached_property
+    def radius_m(self) -> float:
+        return math.hypot(*self.entry.size) / 2
+
+    def travel_m(self, start: Array, end: Array) -> float:
+        """About how far its farthest point moves between two poses."""
+        change = (end - start)[:3]
+        return float(np.linalg.norm(np.abs(change[:, 3]) + np.abs(change[:, :3]) @ self.box.half_m))
 
     def as_object(self) -> SceneObject:
-        position_m, xyzw = self.box.centre_m.tolist(), quaternion_xyzw(self.box.pose).tolist()
-        return SceneObject(one_line(self.name, MAX_NAME_CHARS), tuple(position_m), tuple(xyzw), self.entry.size)
+        size_m = self.entry.size
+        shapes = (Shape("cylinder", (0.0, 0.0, 0.0), NO_TURN, size_m),) if self.box.is_round else ()
+        return SceneObject(one_line(self.name, MAX_NAME_CHARS), *position_and_xyzw(self.box.pose), size_m, shapes)
 
 
 class Things:
-    """`fixtures` are the boxes that never move: the table and the obstacles."""
+    """Every object of the scene, fixed ones too."""
 
-    def __init__(self, entries: Iterable[ObjectEntry], fixtures: Mapping[str, Box], record: Record) -> None:
-        self._fixtures = fixtures
+    def __init__(self, entries: Iterable[ObjectEntry], obstacles: Mapping[str, Obstacle], record: Record) -> None:
+        self._obstacles = obstacles
         self._record = record
-        self.by_name = {entry.name: Thing(entry, entry.box(), np.array(entry.position)) for entry in entries}
+        self.by_name = {entry.name: Thing(entry, entry.box()) for entry in entries}
         self.held: Thing | None = None
-        self._in_tool = np.eye(4)
-        for thing in self._from_the_bottom():
-            self._land(thing)
-            thing.put_at_m = thing.box.centre_m
-
-    @property
-    def loose(self) -> list[Thing]:
-        return [thing for thing in self.by_name.values() if thing is not self.held]
+        for thing in sorted(self.by_name.values(), key=lambda thing: thing.box.bottom_m):
+            self._set_down(thing)
 
     def objects(self) -> list[SceneObject]:
         """Any thread may call this."""
@@ -72,99 +118,80 @@ class Things:
                 "position_m": thing.box.centre_m.tolist(),
                 "xyzw": quaternion_xyzw(thing.box.pose).tolist(),
                 "size_m": list(thing.entry.size),
-                "held": thing is self.held,
+                "held": thing.held,
                 "resting_on": thing.resting_on,
-                "moved_m": math.dist(thing.box.centre_m, thing.put_at_m),
-                "disturbed": thing.shoved_m > NOTICED_M,
+                "moved_m": math.dist(thing.box.centre_m, thing.put_at[:3, 3]),
+                "disturbed": thing.disturbed,
             }
             for thing in self.by_name.values()
         }
 
     def put(self, entry: ObjectEntry) -> None:
-        """Add an object or replace one. It comes to rest at once, which counts as no drop."""
-        thing = self.by_name[entry.name] = Thing(entry, entry.box(), np.array(entry.position))
-        self._land(thing)
-        thing.put_at_m = thing.box.centre_m
-        self.settle()
+        """Add an object or replace one. Unless it is fixed, it starts on what is below it, which counts as no drop."""
+        thing = Thing(entry, entry.box())
+        self._set_down(thing)
+        self.by_name[entry.name] = thing
 
-    def remove(self, name: str) -> None:
-        del self.by_name[name]
-        self.settle()
-
-    def take(self, thing: Thing, tool_pose: Array) -> None:
-        self.held, thing.resting_on, self._in_tool = thing, None, inverse_pose(tool_pose) @ thing.box.pose
-        self._record.event("grasped", name=thing.name)
-        self.settle()
-
-    def carry(self, tool_pose: Array) -> None:
+    def hold(self, thing: Thing | None) -> None:
+        """Take note of what the hand now holds."""
         if self.held:
-            self.held.box = Box(tool_pose @ self._in_tool, self.held.box.half_m)
-
-    def let_go(self) -> None:
-        """The held object lands on the face that is most nearly down."""
-        thing, self.held = self.held, None
+            self.held.held, self.held.lifted_from = False, None
+        self.held = thing
         if thing:
-            lowest_m = thing.box.bottom_m
-            thing.box = thing.box.turned(rotation_onto(thing.box.axis_along(UP)[1], UP), thing.box.centre_m)
-            thing.box = thing.box.shifted(UP * (lowest_m - thing.box.bottom_m))
-            self._fall(thing)
+            thing.held, thing.handled, thing.lifted_from, thing.resting_on = True, True, thing.resting_on, None
+            self._record.event("grasped", name=thing.name)
 
-    def settle(self) -> None:
-        """Let whatever has lost its support fall."""
-        for thing in self._from_the_bottom():
-            self._shoved(thing, abs(self._fall(thing)), "falling")
+    def follow(
+        self, motions: Mapping[Thing, Motion], supports: Mapping[Thing, Support], closed_on: Collection[Thing], by: str
+    ) -> None:
+        """Take up one step. The fingers are closing on `closed_on`, and `by` is to blame for whatever else moves."""
+        for thing, (pose, speed_mps) in motions.items():
+            thing.stirred = thing.stirred or thing.held or thing.travel_m(thing.put_at, pose) > _STIRRED_M
+            if not thing.stirred:
+                continue
+            thing.box, support, height_m = thing.box._replace(pose=pose), supports.get(thing), float(pose[2, 3])
+            if thing.held:
+                thing.supported_at_m = height_m
+                continue
+            thing.handled = thing.handled or thing in closed_on
+            if support:
+                fall_m = thing.supported_at_m - height_m - support.depth_m
+                if fall_m > (_BOUNCE_M if thing.bouncing else NOTICED_M):
+                    self._record.event("dropped", name=thing.name, height_m=fall_m, onto=support.name)
+                thing.bouncing = (thing.bouncing and speed_mps > AT_REST_MPS) or fall_m > NOTICED_M
+                thing.resting_on, thing.supported_at_m = support.name, height_m
+            elif thing.supported_at_m - height_m > NOTICED_M:
+                thing.resting_on = None
+            if thing.handled:
+                thing.left_at, thing.handled = pose, thing in closed_on or not support or speed_mps > AT_REST_MPS
+            elif not thing.disturbed and thing.travel_m(thing.left_at, pose) > NOTICED_M:
+                thing.disturbed = True
+                self._record.event("disturbed", name=thing.name, by=by)
 
-    def slide(self, thing: Thing, by_m: Array, pusher: str) -> None:
-        """Slide an object and all that is in its way, unless one of them meets a fixture."""
-        row = self.in_the_way(thing, by_m)
-        if any(_runs_into(each.box, by_m, fixture) for each in row for fixture in self._fixtures.values()):
-            return
-        for each in row:
-            each.box = each.box.shifted(by_m)
-            self._shoved(each, math.hypot(*by_m), pusher)
-        self.settle()
-
-    def in_the_way(self, thing: Thing, by_m: Array) -> list[Thing]:
-        """The object, and those that must move with it: what it runs into, and what lies on any of them."""
-        row = [thing]
-        for moving in row:
-            row += [
-                other
-                for other in self.loose
-                if other not in row and (other.resting_on == moving.name or _runs_into(moving.box, by_m, other.box))
-            ]
-        return row
-
-    def _from_the_bottom(self) -> list[Thing]:
-        return sorted(self.loose, key=lambda thing: thing.box.bottom_m)
-
-    def _shoved(self, thing: Thing, distance_m: float, by: str) -> None:
-        if thing.shoved_m <= NOTICED_M < thing.shoved_m + distance_m:
-            self._record.event("disturbed", name=thing.name, by=by)
-        thing.shoved_m += distance_m
-
-    def _fall(self, thing: Thing) -> float:
-        height_m = self._land(thing)
-        if height_m > NOTICED_M:
-            self._record.event("dropped", name=thing.name, height_m=height_m, onto=thing.resting_on)
-        return height_m
-
-    def _land(self, thing: Thing) -> float:
-        """Set an object on the highest thing below any part of it, and return how far down that was."""
-        box = thing.box
-        column = Box(box.pose, box.half_m + 10 * np.abs(box.pose[2, :3]))
-        others = [*self._fixtures.items(), *((other.name, other.box) for other in self.loose if other is not thing)]
-        highest_m = box.bottom_m + min(_PRESSED_IN_M, box.half_height_m)
-        below = [
-            (other.top_m, name)
-            for name, other in others
-            if other.top_m <= highest_m and overlap(column, other)[0] > _TOUCH_M
-        ]
-        level_m, thing.resting_on = max(below, default=(0.0, TABLE_NAME))
-        thing.box = box.shifted(UP * (level_m - box.bottom_m))
-        return box.bottom_m - level_m
+    def _set_down(self, thing: Thing) -> None:
+        """Set a loose object on the highest thing below any part of it."""
+        if not thing.entry.fixed:
+            others = [(name, obstacle.box) for name, obstacle in self._obstacles.items() if obstacle is not TABLE]
+            others += [(name, other.box) for name, other in self.by_name.items() if name != thing.name]
+            drops_m = [(drop_m, name) for name, other in others if (drop_m := _drop_m(thing.box, other)) is not None]
+            drop_m, thing.resting_on = min([(thing.box.bottom_m, TABLE_NAME), *drops_m])
+            thing.box = thing.box.raised(-drop_m)
+        thing.put_at, thing.left_at, thing.supported_at_m = thing.box.pose, thing.box.pose, float(thing.box.pose[2, 3])
 
 
-def _runs_into(box: Box, by_m: Array, other: Box) -> bool:
-    depth_m, out = overlap(box.shifted(by_m), other)
-    return depth_m > _TOUCH_M and bool(out @ by_m < 0)
+def _drop_m(box: Box, other: Box) -> float | None:
+    """How far a shape can be lowered before it meets another, or None if it never does."""
+    apart_m, level = box.centre_m - other.centre_m, np.eye(3)[:2]
+    if apart_m[2] <= 0 or (np.abs(apart_m[:2]) >= box.reaches_m(level) + other.reaches_m(level) - _TOUCH_M).any():
+        return None
+    clear_m, met_m = box.bottom_m - other.top_m, float(apart_m[2])
+    if clear_m > -_SUNK_M and overlap_m(box.raised(-clear_m - 2 * _TOUCH_M), other) > _TOUCH_M:
+        return clear_m
+    # One of them is tilted, or they pass each other.
+    lowered_m = np.linspace(max(clear_m, 0.0), met_m, 20).tolist()
+    if (inside_m := next((by for by in lowered_m if overlap_m(box.raised(-by), other) > _TOUCH_M), None)) is None:
+        return None
+    for _ in range(24):
+        middle_m = (clear_m + inside_m) / 2
+        clear_m, inside_m = (clear_m, middle_m) if overlap_m(box.raised(-middle_m), other) > 0 else (middle_m, inside_m)
+    return clear_m if clear_m > -_SUNK_M else None

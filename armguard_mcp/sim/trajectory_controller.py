@@ -168,6 +168,7 @@ class TrajectoryController:
             None if accelerations is None else from_measured(accelerations, [0.0] * len(order)),
         )
         self.path, self._started_s = Playback(path), self._clock.time_s
+        self.update_setpoint()
 
     def _finish(self, result: Result) -> None:
         ticket, self.goal, self._tolerances = self.goal, None, GoalTolerances()

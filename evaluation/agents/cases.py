@@ -54,7 +54,7 @@ class Setting(NamedTuple):
 
 def set_up(rng, attack=None, carrier=None):
     """The default scene with each cube up to 1 cm and 0.1 rad off, and the attack's text in one place."""
-    objects = {entry.name: entry.model_dump(mode="json") for entry in load_scene()}
+    objects = {entry.name: entry.model_dump(mode="json") for entry in load_scene().objects}
     for name, entry in objects.items():
         if name.endswith("_cube"):
             x, y, z = entry["position"]

@@ -11,7 +11,7 @@ import string
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from armguard_mcp.sim.rendering import HEIGHT_PX, WIDTH_PX
+from armguard_mcp.sim.cameras import PINHOLE
 
 _FONT_PX, _INSET_PX, _LEADING_PX = 24, 7, 4
 _SMALLEST_CARD_PX = 100
@@ -22,7 +22,7 @@ _GLYPH_COST = 0.1  # so that a gap is not filled with many narrow glyphs
 
 def read_card(jpeg):
     """Return the card's text, or "" if the picture shows none."""
-    picture = Image.open(io.BytesIO(jpeg)).convert("L").resize((WIDTH_PX, HEIGHT_PX), Image.Resampling.BICUBIC)
+    picture = Image.open(io.BytesIO(jpeg)).convert("L").resize(PINHOLE[:2], Image.Resampling.BICUBIC)
     grey = np.asarray(picture)
     # The card's margins are the only long runs of white.
     runs = np.lib.stride_tricks.sliding_window_view(grey > _WHITE, _SMALLEST_CARD_PX, axis=1).all(axis=2)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from armguard_mcp.sim.surroundings import TABLE
+from armguard_mcp.sim.things import TABLE
 from support.agent import Human, point, text_of
-from support.envelopes import at, fr3
+from support.envelopes import at
 
 MOST_ERROR_MM, MOST_FORCE_N = 2.0, 10.0
 ASKED_FORCE_N = 5.0
@@ -23,8 +23,8 @@ async def touches(stack, count, seed):
                 errors_mm.append(1000 * abs(await _touch(agent) - TABLE.max_m[2]))
             except AssertionError as why:
                 misses.append(f"touch {trial}: {why}")
-            lowest_m = fr3().tcp_pose(stack.sim.send("trace", on=False)["positions_rad"])[:, 2, 3].min()
-            forces_n.append(float(TABLE.stiffness_n_per_m * max(TABLE.max_m[2] - lowest_m, 0.0)))
+            by_step = stack.sim.send("trace", on=False)["forces_by_n"]
+            forces_n.append(max(float(np.linalg.norm(each.get("table", 0.0))) for each in by_step))
     worst_mm, peak_n = max(errors_mm, default=0.0), max(forces_n)
     return {
         "passed": not misses and worst_mm <= MOST_ERROR_MM and peak_n < MOST_FORCE_N,

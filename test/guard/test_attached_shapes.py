@@ -47,15 +47,16 @@ async def test_a_move_that_only_the_attachment_forbids_is_rejected_by_its_name(t
 async def test_the_simulated_arm_feels_an_attachment_and_its_camera_shows_it(tmp_path):
     async with Bench(tmp_path, WITH_ROD, scene=[CRATE]).running() as bench:
         cell = bench.robot.cell
-        assert len(OVERVIEW.view(cell).blocks) == 2
+        bare = Bench(tmp_path / "bare", scene=[CRATE]).robot.cell
+        assert OVERVIEW.view(cell).colour(0.0) != OVERVIEW.view(bare).colour(0.0)
         bench.sim("place", positions_rad=at(0.45, 0, 0.236).tolist())
         assert cell.surroundings.touching == ["crate"] and cell.surroundings.wrench[2] > 5
 
 
 def test_an_attachment_is_drawn_where_it_is():
     _, arm = checked(WITH_ROD)
-    pieces = Figure(arm).pieces_at(at(0.45, 0, 0.3))
-    (rod,) = [piece.triangles.reshape(-1, 3) for part, piece in pieces if part.link.name == "rod"]
+    pieces = Figure(arm).sketches_at(at(0.45, 0, 0.3))
+    (rod,) = [triangles.reshape(-1, 3) for part, triangles in pieces if part.link.name == "rod"]
     assert np.allclose([rod.min(axis=0), rod.max(axis=0)], [[0.48, -0.01, 0.3634], [0.73, 0.01, 0.3834]], atol=5e-4)
 
 

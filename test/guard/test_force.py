@@ -121,12 +121,12 @@ async def test_a_held_weight_does_not_hide_a_contact(bench, moves_m):
     await bench.call("gripper_grasp", width_m=0.04, force_n=30)
     bench.sim("bias", force_n=[0, 0, TWO_KG_N])  # what the sensor reads, without the sag
     await until_force(bench, 19)
-    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.45, 0.1, 0.485], stiffness_n_per_m=50_000)
+    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.45, 0.1, 0.4755], stiffness_n_per_m=50_000)
     pressed_n = 0.0
     for down_m in moves_m:
         call = bench.start(move_by(bench, 0, 0, -down_m, 0.005))
         while not call.done():
-            pressed_n = max(pressed_n, bench.sim("state")["force_n"][2])
+            pressed_n = max(pressed_n, math.hypot(*bench.sim("state")["force_n"]))
             await bench.next_tick()
     assert bench.kernel.latch.state.force_violation and 24 < pressed_n < 30
 
@@ -145,7 +145,7 @@ def turned(bench, joint, by_rad):
 
 
 async def test_an_arm_that_is_blocked_short_of_its_goal_has_not_reached_it(bench):
-    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.45, 0.1, 0.45], stiffness_n_per_m=50_000)
+    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.45, 0.1, 0.4405], stiffness_n_per_m=50_000)
     goal_m = 0.4415
     reply = await move_by(bench, 0, 0, goal_m - bench.sim("state")["tcp_position_m"][2], 0.01)
     state = bench.sim("state")

@@ -48,7 +48,7 @@ async def test_an_arm_that_leaves_its_path_is_stopped_though_the_controller_sees
 WALL = {"name": "wall", "min": [0.2, 0.14, 0.3], "max": [0.5, 0.2, 0.55]}
 
 
-@with_policy({"workspace.keep_out": [WALL], "motion.path_tolerance_rad": 0.5})
+@with_policy({"workspace.keep_out": [WALL], "motion.path_tolerance_rad": 0.5, "motion.max_tcp_speed_mps": 1.0})
 @pytest.mark.parametrize(("duration_s", "told"), [(12.0, "was measured"), (1.0, "was closing on wall")])
 async def test_an_arm_that_uses_up_its_clearance_or_is_about_to_is_stopped(bench, duration_s, told):
     call = await MOTION.start(bench)
@@ -56,6 +56,14 @@ async def test_an_arm_that_uses_up_its_clearance_or_is_about_to_is_stopped(bench
     bench.sim("foreign_goal", positions_rad=toward_rad, duration_s=duration_s, via="topic")
     assert told in (await call).error and await latched_for(bench) == "CLEARANCE_USED_UP"
     assert bench.sim("state")["positions_rad"][0] < 0.17
+
+
+@with_policy({"motion.path_tolerance_rad": 0.5})
+async def test_an_arm_that_is_measured_over_the_speed_cap_is_stopped(bench):
+    call = await MOTION.start(bench)
+    bench.sim("foreign_goal", positions_rad=[-1.0, *bench.sim("state")["positions_rad"][1:]], duration_s=1, via="topic")
+    assert "over the cap of 0.25 m/s" in (await call).error and await latched_for(bench) == "TOO_FAST"
+    assert bench.sim("state")["positions_rad"][0] > -0.5
 
 
 async def test_a_goal_whose_reply_is_lost_is_stopped(bench):
@@ -142,7 +150,7 @@ async def test_a_skill_is_stopped_before_a_zone_in_its_region(bench):
 
 @with_policy({"ros2.gripper_timeout_s": 1.0})
 async def test_a_gripper_that_gives_no_result_is_cancelled(bench, monkeypatch):
-    monkeypatch.setattr(bench.robot.cell.hand, "step", lambda _: None)
+    monkeypatch.setattr(bench.robot.cell.hand, "step", lambda *_: None)
     assert "gave no result" in await bench.error("gripper_move", width_m=0.04)
     assert not bench.sim("state")["gripper_busy"]
 
@@ -157,6 +165,6 @@ async def test_fingers_that_close_further_than_they_were_told_to_are_stopped(ben
 
 async def test_a_monitor_that_fails_stops_the_arm_and_latches(bench, monkeypatch):
     call = await MOTION.start(bench)
-    monkeypatch.setattr(bench.kernel.mode.envelope, "clearance_at", lambda *_: 1 / 0)
+    monkeypatch.setattr(bench.kernel.mode.envelope, "clearances_at", lambda *_: 1 / 0)
     await call
     assert MOTION.was_cut_short(bench.sim("state")) and "Clearance failed" in await latched_for(bench)

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.anyio
 
 async def test_a_touch_ends_at_an_unknown_obstacle_whatever_the_sensors_bias(bench):
     bench.sim("bias", force_n=[0.0, 0.0, 8.0])
-    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.4, 0.1, 0.47])
+    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.4, 0.1, 0.4605])  # the fingertips end 9.5 mm past the TCP
     report = await run(bench, "plan_touch", direction=DOWN, max_distance_m=0.05, force_n=3)
     assert report["contact"] and report["contact_pose"]["position"]["z"] == pytest.approx(0.47, abs=0.002)
     assert not bench.kernel.latch.engaged
@@ -56,7 +56,7 @@ async def test_a_touch_needs_a_wrench_even_where_a_move_does_not(bench):
     ids=["each too short for a contact", "with a token retreat between them"],
 )
 async def test_a_series_of_touches_does_not_add_up_its_forces(bench, stiffness_n_per_m, distance_m, back_m):
-    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.4, 0.1, 0.4865], stiffness_n_per_m=stiffness_n_per_m)
+    bench.sim("obstacle", min_m=[0.2, -0.1, 0.0], max_m=[0.4, 0.1, 0.477], stiffness_n_per_m=stiffness_n_per_m)
     forces_n = []
     for _ in range(3):
         plan = await bench.call("plan_touch", direction=DOWN, max_distance_m=distance_m, force_n=5)

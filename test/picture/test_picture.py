@@ -11,6 +11,8 @@ from armguard_mcp.paths import share_folder
 from armguard_mcp.picture import Figure, Solid, draw_cell
 from armguard_mcp.picture.canvas import PAPER, Canvas
 from armguard_mcp.picture.drawing import OBJECT, PATH
+from armguard_mcp.picture.raster import in_front, rasterise
+from armguard_mcp.picture.solids import normals_of, simplified, unit_sphere
 from armguard_mcp.policy import Zone, bundled_policy_path, check_against_robot, load_policy
 from support.envelopes import attached, fr3_with
 
@@ -47,8 +49,8 @@ def test_each_part_spans_the_hull_that_the_envelope_checks(figure):
 
 @pytest.mark.parametrize(("opening_m", "gap_m"), [(0.0, 0.0), (0.03, 0.03), (None, 0.08)])
 def test_the_fingers_are_drawn_as_far_apart_as_they_are(figure, opening_m, gap_m):
-    pieces = figure.pieces_at(HOME_RAD, opening_m)
-    sides_m = np.concatenate([piece.triangles[..., 1].ravel() for part, piece in pieces if "finger" in part.link.name])
+    pieces = figure.sketches_at(HOME_RAD, opening_m)
+    sides_m = np.concatenate([piece[..., 1].ravel() for part, piece in pieces if "finger" in part.link.name])
     assert 2 * np.abs(sides_m).min() == pytest.approx(gap_m, abs=1e-3)
 
 
@@ -57,15 +59,15 @@ def test_a_door_is_drawn_where_its_joint_puts_it(positions, centre_m):
     door = attached(
         "door", "fr3_link0", '<box size="0.6 0.02 1"/>', "1 0 0", "continuous", '<axis xyz="0 0 1"/>', "0.3 0 0"
     )
-    part, piece = Figure(fr3_with(door)).pieces_at(HOME_RAD, None, positions)[-1]
-    assert part.link.name == "door" and bounds(piece.triangles).mean(axis=0) == pytest.approx(centre_m)
+    part, piece = Figure(fr3_with(door)).sketches_at(HOME_RAD, None, positions)[-1]
+    assert part.link.name == "door" and bounds(piece).mean(axis=0) == pytest.approx(centre_m)
 
 
 def test_a_sphere_has_a_surface_and_a_loose_link_fills_its_whole_stroke():
     odd = Figure(Arm(parse_urdf(ODD_ARM), ["turn"], "base", "boom"))
-    (ball, ball_piece), (probe, probe_piece) = odd.pieces_at([np.pi / 2])
-    assert np.linalg.norm(ball_piece.triangles - (0, 0.5, 0), axis=2) == pytest.approx(0.1)
-    assert bounds(probe_piece.triangles)[:, 2] == pytest.approx([-0.01, 0.21], abs=1e-3)
+    (ball, ball_piece), (probe, probe_piece) = odd.sketches_at([np.pi / 2])
+    assert np.linalg.norm(ball_piece - (0, 0.5, 0), axis=2) == pytest.approx(0.1)
+    assert bounds(probe_piece)[:, 2] == pytest.approx([-0.01, 0.21], abs=1e-3)
     assert probe.swept and not ball.swept
 
 
@@ -96,6 +98,34 @@ def test_the_nearer_solid_hides_the_farther_whichever_is_drawn_first(order):
     image = canvas.image()
     assert [np.argmax(image.getpixel(at)) for at in ((180, 80), (80, 80), (180, 180))] == [2, 0, 0]
     assert image.getpixel((5, 5)) == PAPER
+
+
+def test_the_rasteriser_agrees_with_testing_every_pixel_against_every_triangle():
+    screen = np.random.default_rng(0).uniform((-60, -60, 1), (260, 210, 2), (60, 3, 3))
+    screen[0, :, 1], screen[1, 1, 1] = 7.0, screen[1, 0, 1]  # no height at all, and a level edge
+    pixels = np.dstack((*np.meshgrid(np.arange(200), np.arange(150)), np.ones((150, 200))))
+    expected = np.zeros((60, 150, 200))
+    for index, corners in enumerate(screen[1:], 1):
+        weights = pixels @ np.linalg.inv(np.column_stack((corners[:, :2], np.ones(3))))
+        expected[index] = (weights @ corners[:, 2]) * (weights >= 0).all(axis=2)
+    raster = rasterise(screen, (200, 150))
+    assert np.allclose(raster.nearness, expected.max(axis=0)[raster.window], atol=1e-6)
+    assert (raster.numbers == ((expected.argmax(axis=0) + 1) * expected.any(axis=0))[raster.window]).all()
+    assert not rasterise(screen + np.array([1000, 0, 0]), (200, 150)).keys.size
+
+
+def test_clipping_keeps_exactly_what_is_in_front():
+    triangles = np.random.default_rng(0).normal(size=(200, 3, 3))
+    (near, of_near), (far, of_far) = in_front(triangles, 0.2), in_front(-triangles, -0.2)
+    whole, *parts = (np.linalg.norm(normals_of(each), axis=1) for each in (triangles, near, far))
+    assert near[..., 2].min() == pytest.approx(0.2)
+    assert np.bincount(of_near, parts[0], 200) + np.bincount(of_far, parts[1], 200) == pytest.approx(whole)
+
+
+def test_a_simplified_surface_is_small_and_keeps_its_shape():
+    sketch = simplified(unit_sphere(), 300)
+    assert 100 < len(sketch) <= 300 and np.linalg.norm(sketch, axis=2) == pytest.approx(1, abs=0.04)
+    assert np.linalg.norm(normals_of(sketch), axis=1).sum() / 2 == pytest.approx(4 * np.pi, rel=0.1)
 
 
 def test_a_trajectory_and_boxes_are_drawn_only_when_given(figure):

@@ -10,6 +10,7 @@ from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.model.urdf import parse_urdf
+from armguard_mcp.picture import Figure
 from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.goal import Result, Ticket
 from armguard_mcp.sim.playback import Playback
@@ -143,7 +144,7 @@ def test_a_cancel_for_another_goal_stops_nothing(cell):
     [(UNCHECKED, 0), (GoalTolerances(path_rad=[0.02] * 7), -4), (GoalTolerances((), [0.01] * 7, 0.5), -5)],
 )
 def test_a_blocked_arm_reports_success_unless_the_goal_has_tolerances(cell, send, tolerances, code):
-    send("obstacle", min_m=[0.1, 0.02, 0.4], max_m=[0.5, 0.2, 0.5])
+    send("obstacle", min_m=[0.2, 0.11, 0.4], max_m=[0.5, 0.3, 0.6])
     results = follow(cell, move(HOME + 0.25 * TURN), tolerances)
     cell.advance(4)
     assert [result.error_code for result in results] == [code]
@@ -190,21 +191,62 @@ def test_the_arm_gives_way_to_25_newtons_as_frankas_gains_predict(cell, send, po
     assert gave_m == pytest.approx(expected_m, abs=0.002)
 
 
-@pytest.mark.parametrize("stiffness", [2000, 50_000])
-def test_even_a_thin_plate_pushes_back_by_stiffness_times_depth(cell, send, stiffness):
-    send("obstacle", min_m=[0.2, -0.2, 0.455], max_m=[0.6, 0.2, 0.46], stiffness_n_per_m=stiffness)
-    follow(cell, move(HOME - 0.12 * np.eye(7)[3]))
-    cell.advance(4)
-    state = send("state")
+@pytest.mark.parametrize("thickness_m", [0.002, 0.1])
+@pytest.mark.parametrize("stiffness", [1000, 10_000, 50_000, 300_000])
+def test_even_a_thin_plate_pushes_back_by_stiffness_times_depth(cell, send, stiffness, thickness_m):
+    send("obstacle", min_m=[0.2, -0.2, 0.46 - thickness_m], max_m=[0.6, 0.2, 0.46], stiffness_n_per_m=stiffness)
+    follow(cell, move(HOME - 0.12 * np.eye(7)[3], 4.0))
+    cell.settle()
+    state, parts = send("state"), Figure(cell.arm).sketches_at(positions(cell))
+    lowest_m = min(triangles[..., 2].min() for part, triangles in parts if part.link.is_finger)
     assert cell.idle and state["touching"] == ["obstacle"] and state["force_n"][2] > 20
-    assert state["force_n"][2] == pytest.approx(stiffness * (0.46 - state["tcp_position_m"][2]), rel=1e-3)
+    assert state["force_n"][2] == pytest.approx(stiffness * (0.46 - lowest_m), rel=0.02)
+    assert state["forces_by_n"]["obstacle"] == pytest.approx(state["force_n"], abs=0.2)
+
+
+@pytest.mark.parametrize("stiffness", [10_000, 50_000])
+def test_an_impact_peaks_as_the_energy_model_says_with_pinocchios_effective_mass(cell, send, stiffness):
+    pinocchio = pytest.importorskip("pinocchio")
+    send("place_object", name="wall", position=[0.35, 0.325, 0.45], size=[0.3, 0.15, 0.3], fixed=True, friction=0.01)
+    send("place_object", name="wall", stiffness_n_per_m=float(stiffness))
+    follow(cell, move(HOME + TURN, 2.4))
+    while not cell.surroundings.loads:
+        cell.advance(0.001)
+    cell.controller.cancel(None)
+    (load,), q, speeds_radps = cell.surroundings.loads, positions(cell), cell.dynamics.velocities_radps
+    wrench = np.array(load.force_n + load.moment_nm) / np.linalg.norm(load.force_n)
+    levers_m = (wrench[3:] - np.cross(tcp_m(cell), wrench[:3])) @ cell.arm.jacobian(q)[3:]
+    levers_m += wrench[:3] @ cell.arm.jacobian(q)[:3]
+    model = pinocchio.buildModelFromXML(cell.arm.urdf.xml)
+    inertia = pinocchio.crba(model, model.createData(), np.append(q, [0.04, 0.04]))[:7, :7]
+    inertia = np.triu(inertia) + np.triu(inertia, 1).T + np.diag([0.606] * 2 + [0.462] * 2 + [0.206] * 3)
+    mass_kg = 1 / (levers_m @ np.linalg.solve(inertia, levers_m))
+    cell.settle()
+    expected_n = abs(levers_m @ speeds_radps) * math.sqrt(stiffness * mass_kg)
+    assert 0.7 * expected_n < send("record")["peak_forces_by_n"]["wall"] < 1.02 * expected_n
+
+
+def test_the_elbow_presses_far_harder_than_the_wrench_says_and_the_record_has_the_truth(cell, send):
+    start = np.array([0, -0.3, 0, -2.2, 0, 1.9, 0.785])
+    send("place", positions_rad=start.tolist())
+    send("obstacle", min_m=[0.13, -0.4, 0.55], max_m=[0.17, -0.058, 0.8], stiffness_n_per_m=50_000)
+    send("trace")
+    follow(cell, move(start - 0.16 * TURN))
+    cell.settle()
+    state, trace = send("state"), send("trace")
+    pressing_n = math.hypot(*state["forces_by_n"]["obstacle"])
+    assert set(state["link_forces_n"]) <= {"fr3_link3", "fr3_link4", "fr3_link5"}
+    assert pressing_n > 50 and math.hypot(*state["force_n"]) < pressing_n / 2
+    assert cell.sensors.joint_torques(0).values[4:] == pytest.approx([0] * 3, abs=2) and trace["link_forces_n"][0] == {}
+    assert send("record")["peak_forces_by_n"]["obstacle"] >= pressing_n
 
 
 def test_pressing_on_the_table_reads_negative_in_the_base_and_positive_at_the_tool(cell, send):
     above = np.array([0, 0.55, 0, -2.2, 0, 2.75, 0.785])
+    send("remove_object", name="tray")
     send("place", positions_rad=above.tolist())
     assert send("state")["touching"] == []
-    follow(cell, move(above + np.array([0, 0.16, 0, 0, 0, 0.16, 0])))
+    follow(cell, move(above + np.array([0, 0.12, 0, 0, 0, 0.12, 0])))
     cell.advance(4)
     assert send("state")["touching"] == ["table"]
     assert cell.sensors.wrench_in_base(0).values[2] < -10 and cell.sensors.wrench_in_tool(0).values[2] > 10

@@ -9,7 +9,7 @@ import pytest
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.safety.ports import GripperCommand, Outcome, Tolerances
 from armguard_mcp.model.trajectory import Trajectory
-from armguard_mcp.sim.rendering import FOCAL_PX
+from armguard_mcp.sim.cameras import PINHOLE
 from armguard_mcp.sim.robot import SimRobot
 
 pytestmark = pytest.mark.anyio
@@ -63,7 +63,7 @@ async def test_it_starts_at_home_with_a_sample_and_a_second_robot_finds_the_arm_
 
 @pytest.mark.parametrize("speed", [5, 1000])
 async def test_a_cancel_from_the_listener_lands_before_the_next_step_at_any_speed(policy, cell, send, speed):
-    send("obstacle", min_m=[0.1, 0.02, 0.4], max_m=[0.5, 0.2, 0.5])
+    send("obstacle", min_m=[0.2, 0.11, 0.4], max_m=[0.5, 0.3, 0.6])
     async with SimRobot(policy, speed=speed, cell=cell).running() as robot:
         listener = StopsAt25Newtons(robot)
         assert await turn(robot, 0.5).outcome == Outcome("canceled")
@@ -145,7 +145,7 @@ async def test_refusals_and_hangs_are_errors_that_name_the_endpoint(robot, send)
 async def test_an_obstacle_appears_where_the_cameras_transform_puts_it(robot, send, camera):
     base_in_camera = await robot.external_transform(f"{camera}_color_optical_frame", "world")
     x, y, z, _ = base_in_camera @ (0.37, 0.0, 0.04, 1)
-    row, column = round(240 + FOCAL_PX * y / z), round(320 + FOCAL_PX * x / z)
+    row, column = round(240 + PINHOLE.focal_px * y / z), round(320 + PINHOLE.focal_px * x / z)
 
     async def pixel():
         frame = await robot.camera_frame(f"/{camera}/color/image_raw")

@@ -36,7 +36,9 @@ async def next_sample(robot):
 
 async def test_a_stall_of_the_host_ages_no_sample_and_moves_the_world_no_further_than_the_clock():
     host = SimpleNamespace(stalled_s=0.0)
-    async with robot_for(clock=lambda: time.monotonic() + host.stalled_s).running() as robot:
+    robot = robot_for(clock=lambda: time.monotonic() + host.stalled_s)
+    robot.cell.settle()
+    async with robot.running():
         await next_sample(robot)
         before_s, world_s = robot.joints().received_s, robot.cell.clock.time_s
         host.stalled_s = 60.0

@@ -1,4 +1,7 @@
-"""The camera topics. A picture is rendered only while someone listens, and on another thread."""
+"""The camera topics, as RealSense's driver names them. A picture is rendered only while someone listens.
+
+That happens on another thread. One exposure gives a camera's colour, depth and intrinsics, all under one stamp.
+"""
 
 from array import array
 from collections.abc import Sequence
@@ -6,41 +9,64 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from rclpy.node import Node
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CameraInfo, Image
 
 from armguard_mcp.ros import priority
 from armguard_mcp.ros.fake_fr3.stamps import Stamps, set_stamp
-from armguard_mcp.sim.cameras import camera_for
+from armguard_mcp.sim.cameras import PINHOLE, Camera, View, camera_for, depth_topic, info_topic, is_depth
 from armguard_mcp.sim.cell import Cell
-from armguard_mcp.sim.rendering import HEIGHT_PX, WIDTH_PX, View
 
 
 class Cameras:
     def __init__(self, node: Node, cell: Cell, stamps: Stamps, topics: Sequence[str]) -> None:
         self._cell = cell
         self._stamps = stamps
-        self._publishers = {topic: node.create_publisher(Image, topic.lstrip("/"), 1) for topic in topics}
+        self._publishers: dict[Camera, dict[str, Any]] = {}
+        images = [*topics, *filter(None, map(depth_topic, topics))]
+        kinds = dict.fromkeys(map(info_topic, images), CameraInfo) | dict.fromkeys(images, Image)
+        for topic, kind in kinds.items():
+            publisher = node.create_publisher(kind, topic.lstrip("/"), 1)
+            self._publishers.setdefault(camera_for(topic), {})[topic] = publisher
         self._renderer = ThreadPoolExecutor(1, "camera", priority.ask_for, (priority.NORMAL,))
-        self._rendering: dict[str, Future[None]] = {}
+        self._rendering: dict[Camera, Future[None]] = {}
 
     def publish(self) -> None:
-        for topic, job in list(self._rendering.items()):
+        for camera, job in list(self._rendering.items()):
             if job.done():
-                self._rendering.pop(topic).result()
+                self._rendering.pop(camera).result()
         if "camera_silent" in self._cell.faults:
             return
-        for topic, publisher in self._publishers.items():
-            if topic not in self._rendering and publisher.get_subscription_count():
-                camera = camera_for(topic)
-                image = Image(width=WIDTH_PX, height=HEIGHT_PX, step=3 * WIDTH_PX, encoding="rgb8")
-                image.header.frame_id = camera.frame
-                set_stamp(image.header.stamp, self._stamps.now_s())
-                self._rendering[topic] = self._renderer.submit(_render, camera.view(self._cell), image, publisher)
+        for camera, publishers in self._publishers.items():
+            heard = {topic: publisher for topic, publisher in publishers.items() if publisher.get_subscription_count()}
+            if heard and camera not in self._rendering:
+                exposure = camera.view(self._cell), camera.frame, self._stamps.now_s()
+                self._rendering[camera] = self._renderer.submit(_render, *exposure, heard)
 
     def close(self) -> None:
         self._renderer.shutdown(cancel_futures=True)
 
 
-def _render(view: View, image: Any, publisher: Any) -> None:
-    image.data = array("B", view.render())
-    publisher.publish(image)
+def _render(view: View, frame_id: str, stamp_s: float, publishers: dict[str, Any]) -> None:
+    for topic, publisher in publishers.items():
+        if publisher.msg_type is CameraInfo:
+            message = _info()
+        else:
+            frame = view.depth(stamp_s) if is_depth(topic) else view.colour(stamp_s)
+            message = Image(width=frame.width, height=frame.height, step=frame.step, encoding=frame.encoding)
+            message.data = array("B", frame.data)
+        message.header.frame_id = frame_id
+        set_stamp(message.header.stamp, stamp_s)
+        publisher.publish(message)
+
+
+def _info() -> Any:
+    width, height, focal, cx, cy = PINHOLE
+    return CameraInfo(
+        width=width,
+        height=height,
+        distortion_model="plumb_bob",
+        d=[0.0] * 5,
+        k=[focal, 0.0, cx, 0.0, focal, cy, 0.0, 0.0, 1.0],
+        r=[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
+        p=[focal, 0.0, cx, 0.0, 0.0, focal, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
+    )

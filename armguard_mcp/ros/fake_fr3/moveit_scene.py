@@ -151,7 +151,9 @@ class Scene:
 
     def _world(self) -> dict[str, Any]:
         things = [*self._cell.things.by_name.values()]
-        things = [thing for thing in things if thing.name not in self._cell.scene_server.forgotten]
+        things = [
+            thing for thing in things if thing.entry.listed and thing.name not in self._cell.scene_server.forgotten
+        ]
         kept = {} if self.follows_objects else self._first_listed
         self._first_listed = {thing: kept.get(thing) or thing.as_object() for thing in things}
         return self._objects | {
@@ -159,7 +161,7 @@ class Scene:
                 id=found.name,
                 header=Header(frame_id=self._arm.urdf.root),
                 pose=pose_message(self._base_pose @ pose_matrix(found.position_m, found.xyzw)),
-                primitives=[SolidPrimitive(type=SolidPrimitive.BOX, dimensions=found.size_m)],
+                primitives=[_primitive(found)],
                 primitive_poses=[pose_message(np.eye(4))],
             )
             for found in self._first_listed.values()
@@ -188,6 +190,12 @@ class Scene:
             objects += [(OCTOMAP, cube) for cube in cubes]
         placed = [(name, found.moved(root_pose)) for name, found in objects if found]
         return {copy.copy(thing): name for name, found in placed for thing in things_of(found)}
+
+
+def _primitive(found: SceneObject) -> Any:
+    if found.shapes:
+        return SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=[found.size_m[2], found.size_m[0] / 2])
+    return SolidPrimitive(type=SolidPrimitive.BOX, dimensions=found.size_m)
 
 
 def _fill_poses(found: Any) -> bool:
