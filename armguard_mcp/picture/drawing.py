@@ -19,6 +19,8 @@ ARM: Colour = (236, 239, 243)
 GOAL: Colour = (60, 140, 255)
 PATH: Colour = (16, 78, 190)
 ZONE: Colour = (205, 45, 45)
+PEOPLE: Colour = (170, 40, 170)
+SLOW: Colour = (0, 150, 165)
 OBJECT: Colour = (186, 120, 30)
 WORKSPACE: Colour = (22, 128, 84)
 FLOOR: Colour = (226, 222, 212)
@@ -91,7 +93,8 @@ class _Cell:
     ) -> None:
         self._floor_z_m = policy.workspace.floor_z_m
         self._workspace = Solid.of_workspace(policy)
-        self._zones = [Solid.of_zone(zone) for zone in policy.workspace.keep_out]
+        self._zones = [(Solid.of_zone(zone), PEOPLE if zone.people else ZONE) for zone in policy.workspace.keep_out]
+        self._zones += [(Solid.of_zone(zone), SLOW) for zone in policy.workspace.slow_zones]
         self._boxes = boxes
         start = figure.sketches_at(q, opening_m, other_joints)
         end = figure.sketches_at(trajectory.positions_rad[-1], opening_m, other_joints) if trajectory else []
@@ -106,10 +109,12 @@ class _Cell:
                 for box in boxes
                 if isinstance(box, Compound)
             ),
-            *(([zone.triangles()], ZONE, 0.22) for zone in self._zones),
+            *(([zone.triangles()], colour, 0.12 if colour == SLOW else 0.22) for zone, colour in self._zones),
             (self._goal, GOAL, 0.5),
         ]
-        self._outlines = [(box.outline(), OBJECT) for box in boxes] + [(zone.outline(), ZONE) for zone in self._zones]
+        self._outlines = [(box.outline(), OBJECT) for box in boxes] + [
+            (zone.outline(), tint) for zone, tint in self._zones
+        ]
         postures = trajectory.sample(np.linspace(0, trajectory.duration_s, _PATH_POINTS))[0] if trajectory else [q]
         self._path_m = figure.arm.tcp_pose(np.array(postures))[:, :3, 3]
 
@@ -126,12 +131,15 @@ class _Cell:
         self._points_m = points_m
 
     def legend(self) -> list[tuple[Colour, str]]:
+        tints = {colour for _, colour in self._zones}
         entries = [
             (True, ARM, "arm at the start" if self._goal else "arm"),
             (self._goal, GOAL, "at the end"),
             (self._goal, PATH, "TCP path"),
             (True, WORKSPACE, "TCP workspace"),
-            (self._zones, ZONE, "keep-out"),
+            (ZONE in tints, ZONE, "keep-out"),
+            (PEOPLE in tints, PEOPLE, "people"),
+            (SLOW in tints, SLOW, "slow"),
             (self._boxes, OBJECT, "object"),
             (self._floor_z_m is not None, FLOOR, f"floor, z = {self._floor_z_m or 0:g} m"),
         ]
@@ -180,9 +188,9 @@ class _Cell:
         if self._goal:
             canvas.dot(self._path_m[-1], PATH)
         # A zone's number tells it apart even where the font lacks the letters of its name.
-        for number, zone in enumerate(self._zones, 1):
+        for number, (zone, colour) in enumerate(self._zones, 1):
             name = f"{number} {one_line(zone.name, _NAME_LENGTH)}" if named else str(number)
-            canvas.label(zone.top_m(), name, ZONE)
+            canvas.label(zone.top_m(), name, colour)
         if named:
             for box in self._boxes:
                 canvas.label(box.top_m(), one_line(box.name, _NAME_LENGTH), OBJECT)

@@ -10,7 +10,7 @@ from armguard_mcp.model.urdf import load_urdf, parse_urdf
 from armguard_mcp.paths import share_folder
 from armguard_mcp.picture import Figure, Solid, draw_cell
 from armguard_mcp.picture.canvas import PAPER, Canvas
-from armguard_mcp.picture.drawing import OBJECT, PATH
+from armguard_mcp.picture.drawing import OBJECT, PATH, PEOPLE, SLOW
 from armguard_mcp.picture.raster import in_front, rasterise
 from armguard_mcp.picture.solids import normals_of, simplified, unit_sphere
 from armguard_mcp.policy import Zone, bundled_policy_path, check_against_robot, load_policy
@@ -136,6 +136,17 @@ def test_a_trajectory_and_boxes_are_drawn_only_when_given(figure):
     without_legend = (0, 0, 640, 440)
     for colour in (PATH, OBJECT):
         assert count(plain.crop(without_legend), colour) < 10 < 50 < count(full.crop(without_legend), colour)
+
+
+def test_people_zones_and_slow_zones_have_colours_of_their_own(figure):
+    zones = {
+        "workspace.keep_out": [{"name": "aisle", "min": [0, -0.9, 0], "max": [0.8, -0.7, 1], "people": True}],
+        "workspace.slow_zones": [{"name": "shelf", "min": [0.4, 0, 0], "max": [0.7, 0.3, 0.3], "max_speed_mps": 0.1}],
+    }
+    policies = POLICY, load_policy(bundled_policy_path(), overrides=zones)
+    plain, full = (draw_cell(each, figure, HOME_RAD, size_px=(640, 480)).crop((0, 0, 640, 440)) for each in policies)
+    for colour in (PEOPLE, SLOW):
+        assert count(plain, colour) < 10 < 50 < count(full, colour)
 
 
 def test_a_null_move_and_a_wall_far_larger_than_the_arm_can_be_drawn(figure):
