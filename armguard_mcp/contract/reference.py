@@ -28,7 +28,8 @@ refused. [What has one meaning](clients.md#what-a-client-may-send), such as a nu
 `stop_motion` and `estop` take any input.
 
 A result comes as `structuredContent`, and again as text. Every key is always present, and later releases may add keys.
-A tool that gives a picture sends an image block and then its other keys as text.
+An output schema may list only the main keys of a result that many tools share. A tool that gives a picture sends an
+image block and then its other keys as text.
 
 The resource `{PLAN_URI_PREFIX}{{plan_id}}` holds a plan's trajectory as it was checked and is sent: `joint_names`,
 `times`, `positions`, `velocities` and `accelerations`.

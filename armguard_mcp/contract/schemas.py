@@ -7,12 +7,19 @@ Clients hand an input schema to their model, and some models take only a subset 
 from functools import cache
 from typing import Any
 
-from armguard_mcp.contract.results import Picture
+from armguard_mcp.contract.results import Picture, PlanSummary, SafetyStatus
 from armguard_mcp.contract.tools import Tool
 
 Schema = dict[str, Any]
 
 _EXCLUSIVE_STEP = 1e-6
+
+# Many tools share these two long results. Those of `_IN_FULL` list every key, and the rest the keys to decide by.
+_MAIN_KEYS: dict[type, tuple[str, ...]] = {
+    PlanSummary: ("plan_id", "status", "violations", "notes"),
+    SafetyStatus: ("estopped", "reason", "problems"),
+}
+_IN_FULL = frozenset({"plan_to_joints", "plan_to_pose", "plan_cartesian_path", "get_safety_status"})
 
 
 @cache
@@ -30,6 +37,9 @@ def output_schema(tool: Tool) -> Schema | None:
     if issubclass(tool.result, Picture):
         return None
     fields = _inlined(tool.result.model_json_schema(mode="serialization"))["properties"]
+    if tool.result in _MAIN_KEYS and tool.name not in _IN_FULL:
+        main = {name: _type_only(fields[name]) for name in _MAIN_KEYS[tool.result]}
+        return {"type": "object", "properties": main, "additionalProperties": True}
     return {"type": "object", "properties": {name: _type_only(field) for name, field in fields.items()}}
 
 
