@@ -23,6 +23,7 @@ from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Remainde
 from armguard_mcp.envelope.workspace import WorkspaceRules
 from armguard_mcp.envelope.world import CollisionWorld, CollisionWorlds
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.displacement import displacement_m
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.proximity import Budget, DistanceQuery, OutOfBudget
@@ -214,7 +215,8 @@ class Envelope:
 
     def farthest_m(self, q0: Vector, q1: Vector, around: Conditions) -> float:
         """A bound on how far any point of the arm, or of what it holds, moves between two postures."""
-        return self._worlds.at_zero(around).sweeper.farthest_m(np.array(q0), np.array(q1))
+        world = self._worlds.at_zero(around)
+        return displacement_m(self.arm, world.scene.links, q0, q1, world.sweeper.farthest_m(np.array(q0), np.array(q1)))
 
     def other_links_shift_m(self, before: Conditions, after: Conditions) -> float:
         """An upper bound on how far any point of a link on `other_joints` has moved. Infinite if one is unknown."""

@@ -90,7 +90,7 @@ async def test_a_stop_keeps_an_object_that_was_grasped_before_a_restart(tmp_path
     async with Bench(tmp_path).running() as bench:
         await hold_the_cube(bench)
     async with bench.running():
-        monkeypatch.setattr(bench.robot.cell.hand, "step", lambda _: None)  # the goal is still open at the stop
+        monkeypatch.setattr(bench.robot.cell.hand, "step", lambda *_: None)  # the goal is still open at the stop
         stops = stop_at_the_next_gripper_goal(bench, monkeypatch)
         call = asyncio.ensure_future(bench.call("gripper_grasp", width_m=0.05, force_n=20))
         await eventually(lambda: stops and bench.sim("record")["counts"].get("cancel"))
