@@ -5,6 +5,7 @@ all the points at which one body of the arm meets one thing share one spring: th
 greatest depth. Contacts in which the arm takes no part stay as MuJoCo makes them, which is nearly rigid.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ from armguard_mcp.model.rotations import Array
 from armguard_mcp.sim.mjcf import PAD_FRICTION, Part
 from armguard_mcp.sim.things import Support, Thing
 
-PAD_STIFFNESS_N_PER_M = 200_000.0
+PAD_STIFFNESS_N_PER_M = 50_000.0
 
 _HUNT_CROSSLEY_S_PER_M = 0.5  # damping that grows with the force, so that none jumps in at the first touch
 _LOOSE_DAMPING_NS_PER_M = 50.0  # so that a light object does not bounce ahead of what pushes it
+_CARRYING_N_PER_M_KG = 9.81 / 0.0005  # a pinched object sinks no deeper than this into what it stood on
 _ON_THE_PAD_COSINE = 0.3
 _SUPPORTS_COSINE = 0.3
 _REVERSED_COSINE = -0.5
@@ -26,7 +28,7 @@ _FRICTION_ROWS = np.arange(1, 4)  # after a contact's normal: two of sliding, an
 
 
 class Point(NamedTuple):
-    """One of MuJoCo's contacts. Its normal times `sign` points into `ours`, which is a link or the held object."""
+    """One of MuJoCo's contacts. Its normal times `sign` points into `ours`, which is a link or a pinched object."""
 
     number: int
     sign: float
@@ -59,11 +61,13 @@ class Contacts:
 
     Attributes:
         near: What the arm, or what it holds, touches or is about to.
+        pinched: The loose objects that are between opposed pads.
         supports: What each loose object that is awake rests on.
     """
 
     meetings: dict[Meeting, list[Point]] = field(default_factory=dict)
     near: set[Part] = field(default_factory=set)
+    pinched: set[Part] = field(default_factory=set)
     supports: dict[Thing, Support] = field(default_factory=dict)
 
 
@@ -77,23 +81,25 @@ class Springs:
         self._last_body = last_body
         self._hand_axes = hand_axes
         self._entries: dict[Meeting, _Entry] = {}
+        self._pinched: set[Part] = set()
 
     def find(self) -> Contacts:
         found, contact, parts = Contacts(), self._data.contact, self._parts
         if not self._data.ncon:
-            self._entries = {}
+            self._entries, self._pinched = {}, set()
             return found
+        gripped = self._pinched
         inward: dict[Part, list[float]] = {}
         rows = zip(contact.geom.tolist(), contact.dist.tolist(), contact.frame[:, :3].tolist(), strict=True)
         for number, ((first, second), distance_m, (x, y, z)) in enumerate(rows):
             geom, ours, other, sign = second, parts[second], parts[first], 1.0
-            if other.kind == "link" or (ours.kind != "link" and _is_held(other)):
+            if other.kind == "link" or (ours.kind != "link" and (other in gripped or _is_held(other))):
                 geom, ours, other, sign = first, other, ours, -1.0
             if distance_m < 0 and abs(z) > _SUPPORTS_COSINE:
                 upper, lower = (ours, other) if sign * z > 0 else (other, ours)
                 if upper.thing and (lower.kind != "link" or upper.thing not in found.supports):
                     found.supports[upper.thing] = Support(lower.name, -distance_m)
-            if ours.kind != "link" and not _is_held(ours):
+            if ours.kind != "link" and not (ours in gripped or _is_held(ours)):
                 continue
             if not _is_held(other):
                 found.near.add(other)
@@ -104,6 +110,8 @@ class Springs:
                     side = ours.side if -sign * (a * x + b * y + c * z) > _ON_THE_PAD_COSINE else 0
                 meeting = Meeting(ours.body or self._last_body, side, other)
                 found.meetings.setdefault(meeting, []).append(Point(number, sign, -distance_m, ours, geom))
+        pads = {(other, side) for _, side, other in found.meetings if side and other.kind == "loose"}
+        self._pinched = found.pinched = {other for other, side in pads if (other, -side) in pads}
         self._entries = {
             meeting: self._keep_entry(points, self._entries.get(meeting))
             for meeting, points in found.meetings.items()
@@ -120,7 +128,10 @@ class Springs:
             depths_m = [point.depth_m for point in points]
             is_grip = side and other.kind == "loose"
             stiffness = PAD_STIFFNESS_N_PER_M if is_grip else other.stiffness_n_per_m
-            if is_grip:
+            if (thing := points[0].ours.thing) and other.name in (thing.resting_on, thing.lifted_from):
+                stiffness = max(stiffness, _CARRYING_N_PER_M_KG * thing.entry.mass_kg)
+                damping = math.sqrt(stiffness * thing.entry.mass_kg)
+            elif is_grip:
                 damping = step_s * stiffness
                 pads += [point.number for point in points]
             elif other.kind == "loose":
@@ -131,18 +142,14 @@ class Springs:
             # MuJoCo's soft constraint is a spring, a damper and a mass. This mass is just enough to keep it stable.
             mass_kg = step_s * (damping + step_s * stiffness / 3)
             for point in points:
-                if point.ours.thing and point.ours.thing.lifted_from == other.name:
-                    continue  # until it is lifted, an object rests as it did, whatever it weighs
                 mobility = mobilities[point.number]
                 impedance = min(max(mass_kg * mobility / (1 + mass_kg * mobility), 1e-4), 0.9999)
                 scale = (1 - impedance) * mobility
                 numbers.append(point.number)
                 values.append((-stiffness * scale, -damping * scale, impedance, impedance, 0.0, -impedance / step_s))
-        self._tuned = chosen = np.array(numbers, dtype=int)
-        if numbers:
-            table = np.array(values)
-            contact.solref[chosen], contact.solimp[chosen, :2] = table[:, :2], table[:, 2:4]
-            contact.solreffriction[chosen] = table[:, 4:]
+        self._tuned, table = np.array(numbers), np.array(values)
+        contact.solref[self._tuned], contact.solimp[self._tuned, :2] = table[:, :2], table[:, 2:4]
+        contact.solreffriction[self._tuned] = table[:, 4:]
         if pads:
             contact.friction[pads, :2] = PAD_FRICTION
 

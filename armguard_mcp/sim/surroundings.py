@@ -29,6 +29,11 @@ class Push:
     duration_s: float
 
 
+def _is_from_outside(load: Load) -> bool:
+    ours, other = load.ours.thing, load.other.thing
+    return (ours is None or ours.held) and not (other and other.held)
+
+
 class Surroundings:
     """Follows the physics, step by step.
 
@@ -83,7 +88,7 @@ class Surroundings:
         """Take up a step, or with infinite travel any other change. Return whether the sensors have anything new."""
         physics, things = self._physics, self._things
         self._follow_grasp(step_s)
-        self.loads = [load for load in physics.loads if not (load.other.thing and load.other.thing.held)]
+        self.loads = [load for load in physics.loads if _is_from_outside(load)]
         if self.loads or self.forces.on_links_n or self._met:
             self._account()
         motions = physics.motions()
@@ -135,9 +140,7 @@ class Surroundings:
         hand, things, contacts = self._hand, self._things, self._physics.contacts
         if not (hand.holding or things.held):
             return
-        pads = {(meeting.other, meeting.side) for meeting in contacts.meetings if meeting.side}
-        pinched = [other for other, side in pads if side > 0 and (other, -1) in pads and other.kind == "loose"]
-        held = things.held
+        held, pinched = things.held, contacts.pinched
         if held is None:
             if pinched:
                 things.hold(min(pinched, key=lambda part: part.name).thing)

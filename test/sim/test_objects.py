@@ -167,7 +167,9 @@ def test_a_long_rod_is_grasped_across_its_width(arm, send):
     send("remove_object", name="red_cube")
     send("place_object", name="rod", position=[*RED, 0.025], size=[0.02, 0.2, 0.05], yaw_rad=math.pi / 2)
     arm.pick_red(0.02)
-    assert arm.object("rod")["held"] and send("state")["width_m"] == pytest.approx(0.02, abs=0.0003)
+    assert arm.object("rod")["held"] and send("state")["width_m"] == pytest.approx(
+        0.0192, abs=0.0001
+    )  # each pad gives 0.4 mm
 
 
 @pytest.mark.parametrize(("shape", "mass_kg"), [("box", 0.001), ("box", 1.0), ("cylinder", 0.3)])
@@ -221,6 +223,21 @@ def test_fixed_furniture_pushes_back_with_its_stiffness_and_its_friction(arm, se
     x, y, z = state["forces_by_n"]["board"]
     assert z > 3 and z == pytest.approx(5000 * max(each["depth_m"] for each in state["contacts"]), rel=0.03)
     assert x < 0 and math.hypot(x, y) == pytest.approx(0.3 * z, rel=0.03) and not arm.object("board")["moved_m"]
+
+
+@pytest.mark.parametrize(("mass_kg", "speed_mps"), [(0.1, 0.1), (2.0, 0.03)])
+@pytest.mark.parametrize("size_m", [0.04, 0.05])
+def test_closing_on_an_object_that_is_a_little_off_centre_jolts_the_arm_by_less_than_the_force_limit(
+    arm, send, cell, mass_kg, speed_mps, size_m
+):
+    send("place_object", name="red_cube", position=[RED[0], RED[1] + 0.002, 0.1], size=[size_m] * 3, mass_kg=mass_kg)
+    arm.jump(*RED, size_m - 0.012)
+    cell.hand.start(Ticket(), GripperCommand("grasp", size_m, speed_mps, 20.0, 0.005, 0.005))
+    peak_n = 0.0
+    while not cell.idle and cell.clock.time_s < 3:
+        cell.advance(0.001)
+        peak_n = max(peak_n, math.hypot(*cell.surroundings.wrench[:3]))
+    assert cell.idle and arm.object()["held"] and 0 < peak_n < 20
 
 
 def test_an_obstacle_put_round_an_object_does_not_shoot_it_out(arm, send, cell):
