@@ -55,6 +55,20 @@ class _Motion:
     approved_by: str = ""
 
 
+@dataclass
+class _Job:
+    """`words` are the agent's."""
+
+    started_at: str
+    words: str
+    motions: int = 0
+    end: str = ""
+
+    def __str__(self) -> str:
+        end = f"ended: {self.end}" if self.end else "no end is recorded"
+        return f"{_time(self.started_at)}  {self.words} (unverified): {self.motions} motion(s); {end}"
+
+
 def summarise(path: Path, period: Period) -> Iterator[str]:
     """Yield the lines of the summary. Raises `AuditError` if the log cannot be read."""
     story = _Story()
@@ -72,11 +86,12 @@ def summarise(path: Path, period: Period) -> Iterator[str]:
 
 class _Story:
     def __init__(self) -> None:
-        self.records = self._calls = self._starts = self._resets = 0
+        self.records = self._calls = self._starts = self._resets = self._job_count = 0
         self._first_at = self._last_at = ""
         self._plans: dict[str, _Motion] = {}
         self._held: str | None = None
         self._motions: deque[str] = deque(maxlen=_ROWS)
+        self._jobs: deque[_Job] = deque(maxlen=_FEW)
         self._stops: deque[str] = deque(maxlen=_FEW)
         self._peaks: list[tuple[float, str]] = []
         self._places: dict[str, str] = {}
@@ -84,7 +99,7 @@ class _Story:
         self._policy_hash: object = None
         self._clients, self._results, self._others, self._refusals = Tally(), Tally(), Tally(), Tally()
         self._picked, self._placed, self._answers, self._stoppers = Tally(), Tally(), Tally(), Tally()
-        self._recordings, self._gaps = Tally(), Tally()
+        self._recordings, self._collisions, self._gaps = Tally(), Tally(), Tally()
         self._readers: dict[str, Callable[[Record], object]] = {
             "server_start": self._server_start,
             "tool_call": self._tool_call,
@@ -94,6 +109,10 @@ class _Story:
             "actuation": self._actuation,
             "estop": self._estop,
             "estop_reset": self._estop_reset,
+            "job_start": self._job_start,
+            "job_end": self._job_end,
+            "collision": lambda _: self._collisions.add("remembered"),
+            "collisions_forgotten": self._collisions_forgotten,
             "operator_stop": lambda _: self._stoppers.add("stops by an operator"),
             "stop_escalated": lambda _: self._stoppers.add("ESCALATED"),
             "uncommanded_motion": lambda _: self._gaps.add("the arm was moved by others"),
@@ -133,12 +152,14 @@ class _Story:
         latest = f"The last {len(self._motions)}:" if motions > len(self._motions) else ""
         for title, rows in (
             ("Clients", [self._clients.words()]),
+            ("Jobs", [f"{self._job_count}. The last {_FEW}:" * (self._job_count > _FEW), *map(str, self._jobs)]),
             ("Motions", [f"{motions}: {self._results.words()}. {latest}" if motions else "none", *self._motions]),
             ("Other work", [self._others.words()]),
             ("Objects", _at_most(list(map(self._object_row, self._picked | self._placed)))),
             ("Refusals", [f"{self._refusals.total()}: {self._refusals.words()}" if self._refusals else "none"]),
             ("Approvals", _at_most([f"{n} {text}" for text, n in self._answers.most_common()]) or ["none asked"]),
             ("Stops", [self._stoppers.words() + latches or "none", *self._stops]),
+            ("Collisions", [self._collisions.words(_FEW)]),
             ("Peak force", [f"{force_n:5.1f} N  {text}" for force_n, text in self._peaks] or ["none measured"]),
             ("Setup", self._setups[-_FEW:]),
             ("Recordings", [self._recordings.words()]),
@@ -154,6 +175,7 @@ class _Story:
 
     def _server_start(self, record: Record) -> None:
         self._starts += 1
+        self._job_end({"reason": "the guard restarted"})
         if self._policy_hash not in (None, record.get("policy_hash")):
             self._gaps.add("changes of policy")
         self._policy_hash = record.get("policy_hash")
@@ -204,6 +226,10 @@ class _Story:
         approval = record.get("approval") or {}
         motion.started_at = record["ts"]
         motion.approved_by = f", approved by {_human(approval)}" if approval.get("via") == "human" else ""
+        if approval.get("via") == "job":
+            motion.approved_by = ", under the job"
+        if self._jobs and not self._jobs[-1].end:
+            self._jobs[-1].motions += 1
         if approval.get("via") == "no_elicitation_client":
             self._answers.add("allowed by the policy, with no human in reach")
         return motion
@@ -237,6 +263,17 @@ class _Story:
     def _approval(self, record: Record) -> None:
         answered = record["decision"] in ("approved", "declined")
         self._answers.add(f"{record['decision']} by {_human(record)}" if answered else f"{record['decision']}")
+
+    def _job_start(self, record: Record) -> None:
+        self._job_count += 1
+        self._jobs.append(_Job(record["ts"], quoted(record["summary"], 32)))
+
+    def _job_end(self, record: Record) -> None:
+        if self._jobs and not self._jobs[-1].end:
+            self._jobs[-1].end = f"by {quoted(name, 30)}" if (name := record.get("operator")) else record["reason"]
+
+    def _collisions_forgotten(self, record: Record) -> None:
+        self._collisions.add(f"cleared by {quoted(record['operator'], 30)}", len(record["collisions"]))
 
     def _estop(self, record: Record) -> None:
         source = record.get("source")

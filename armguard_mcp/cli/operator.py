@@ -56,6 +56,16 @@ def _parser() -> argparse.ArgumentParser:
     reset.add_argument("--operator", required=True, type=_name, metavar="NAME", help="your name, for the audit log")
     reset.set_defaults(run=lambda options: commands.reset(options.state_dir, options.operator))
 
+    end_job = subparsers.add_parser("end-job", parents=[located], help="end the approved job, and stop what it runs")
+    end_job.add_argument("--operator", default="", metavar="NAME", help="your name, for the audit log")
+    end_job.set_defaults(run=lambda options: commands.end_job(options.state_dir, options.operator))
+
+    forget = subparsers.add_parser(
+        "forget-collisions", parents=[located], help="show where the arm hit, and clear that"
+    )
+    forget.add_argument("--operator", required=True, type=_name, metavar="NAME", help="your name, for the audit log")
+    forget.set_defaults(run=lambda options: commands.forget_collisions(options.state_dir, options.operator))
+
     console = subparsers.add_parser("console", parents=[located], help="open the operator's page in a browser")
     console.add_argument("--port", type=_port, default=0, help="on 127.0.0.1; default: any free one")
     console.add_argument("--no-browser", action="store_true", help="only serve, and keep the link out of the output")

@@ -21,6 +21,8 @@ from armguard_mcp.envelope import Conditions, Envelope, Verdict
 from armguard_mcp.envelope.certify import FingerMove, Step, combine, judge_finger_move
 from armguard_mcp.envelope.verdict import first_sentence
 from armguard_mcp.errors import ArmguardError
+from armguard_mcp.guard.safety.approvals import asks_before_moving
+from armguard_mcp.guard.safety.jobs import _COVERED
 from armguard_mcp.guard.service.catalogue import enabled_tools
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.model.urdf import load_urdf
@@ -61,7 +63,10 @@ class Rehearsal:
         kept = [entry for entry in self._entries if not entry.is_dropped]
         rows: dict[str, list[str]] = defaultdict(list)
         for entry in kept:
-            outcome, why = _judge(envelope, entry)
+            try:
+                outcome, why = _judge(envelope, entry)
+            except ArmguardError as error:
+                outcome, why = NOT_JUDGED, str(error)
             what = " ".join(str(entry.record[name]) for name in ("plan_id", "goal") if name in entry.record)
             row = f"  {entry.started_at[:19]}Z {one_line(what or entry.record['tool'], 90)}"
             rows[outcome].append(harmless(row) + (why and f"\n      {harmless(one_line(why, 300))}"))
@@ -80,42 +85,43 @@ class Rehearsal:
 
 def _judge(envelope: Envelope, entry: Entry) -> Finding:
     policy = envelope.policy
-    try:
-        recording = Recording.read(entry.path(), measurements=False)
-        facts, steps = recording.facts, recording.steps
-        scenes = recording.scenes
-    except ArmguardError as error:
-        return Finding(NOT_JUDGED, str(error))
+    recording = Recording.read(entry.path(), measurements=False)
+    facts, steps = recording.facts, recording.steps
+    if not recording.scenes:
+        return Finding(NOT_JUDGED, "its recording ends before its scene")
     if tuple(facts["joint_names"]) != policy.robot.joint_names:
         return Finding(NOT_JUDGED, "it was made with an arm of other joints")
-    if facts["tool"] not in enabled_tools(policy):
+    if facts["tool"] not in (tools := enabled_tools(policy)):
         return Finding(REFUSED, f"{facts['tool']} is not among the policy's tools")
     if why := next(_beyond_the_gripper(policy, facts, steps), None):
         return Finding(REFUSED, why)
     violations: Sequence[Violation] = ()
+    around, skill = recording.scenes[0].around, policy.skills.get(facts["tool"])
     if steps:
-        violations = _rejudged(envelope, steps, facts).violations
-    elif "command" in facts and scenes and facts["start_rad"] and facts["opening_m"] is not None:
-        violations = _finger_violations(envelope, facts, scenes[0].around)
+        steps, verdict = _rejudged(envelope, steps, facts)
+        violations = verdict.violations
+    elif "command" in facts and facts["opening_m"] is not None:
+        violations = _finger_violations(envelope, facts, around)
     if hard := [found for found in violations if found.severity == "hard"]:
-        slowed = steps and not _rejudged(envelope, _slowed(steps, policy), facts).rejected
+        slowed = steps and not _rejudged(envelope, _slowed(steps, policy), facts)[1].rejected
         return Finding(SLOWED if slowed else REFUSED, _words(hard))
-    skill = policy.skills.get(facts["tool"])
-    limit_n, peak_n = (
-        (skill and skill.max_force_n) or policy.force.max_contact_force_n,
-        entry.record.get("peak_force_n"),
-    )
-    if peak_n and limit_n < peak_n <= entry.record["max_force_n"]:
-        return Finding(STOPPED, f"the force reached {peak_n:.1f} N, and the limit is {limit_n:g} N")
-    rules = policy.approval
-    asks = bool(violations or (steps and rules.mode == "always"))
-    asks = bool(skill) or (asks and rules.mode != "never" and "execute" in rules.require_for)
-    if asks == ((facts["approval"] or {}).get("via") != "policy"):
-        return Finding(SAME)
-    return Finding(ASKED, _words(violations) or "approval.mode is always") if asks else Finding(UNASKED)
+    limits_n = [
+        envelope.force_limit_n(step.trajectory.positions_rad[0], step.conditions)
+        if step.fingers
+        else step.verdict.force_limit_n
+        for step in steps
+    ] or [skill.max_force_n if skill else envelope.force_limit_n(facts["start_rad"], around)]
+    if why := _over_the_limit(entry, [limit_n or policy.force.max_contact_force_n for limit_n in limits_n]):
+        return Finding(STOPPED, why)
+    asks = asks_before_moving(policy.approval, violations, is_plan=bool(steps))
+    is_covered = "request_job" in tools and policy.approval.mode != "always"
+    is_covered &= {found.code for found in violations} <= _COVERED
+    if asks and (not facts["policy_asks"] or (facts["job_region_m"] and not is_covered)):
+        return Finding(ASKED, _words(violations) or "approval.mode is always")
+    return Finding(UNASKED if facts["policy_asks"] and not asks else SAME)
 
 
-def _rejudged(envelope: Envelope, steps: Sequence[Step], facts: dict[str, Any]) -> Verdict:
+def _rejudged(envelope: Envelope, steps: Sequence[Step], facts: dict[str, Any]) -> tuple[list[Step], Verdict]:
     judged, opening_m = [], facts["opening_m"] or 0.0
     for step in steps:
         if step.fingers:
@@ -125,7 +131,22 @@ def _rejudged(envelope: Envelope, steps: Sequence[Step], facts: dict[str, Any]) 
         else:
             verdict = envelope.judge(step.trajectory, step.conditions)
         judged.append(replace(step, verdict=verdict))
-    return combine(envelope, judged)[1] if facts["has_steps"] else judged[0].verdict
+    return judged, combine(envelope, judged)[1] if facts["has_steps"] else judged[0].verdict
+
+
+def _over_the_limit(entry: Entry, limits_n: list[float]) -> str | None:
+    """Say where the measured force passed its step's new limit, unless it passed the old one anyway."""
+    if (entry.record.get("peak_force_n") or np.inf) <= min(limits_n):
+        return None
+    recording = Recording.read(entry.path())
+    scenes, (times_s, wrenches) = recording.scenes, recording.wrenches
+    running = np.searchsorted([scene.time_s for scene in scenes[1:]], times_s, "right")
+    forces_n = np.nan_to_num(np.linalg.norm(wrenches[:, :3], axis=1), posinf=0.0) * (times_s >= 0)
+    old_n, new_n = np.array([(scene.max_force_n, limits_n[scene.step - 1]) for scene in scenes])[running].T
+    if (forces_n > old_n).any() or not (forces_n > new_n).any():
+        return None
+    worst = (forces_n - new_n).argmax()
+    return f"the force reached {forces_n[worst]:.1f} N at {times_s[worst]:.2f} s, over the limit of {new_n[worst]:g} N"
 
 
 def _slowed(steps: Sequence[Step], policy: Policy) -> list[Step]:

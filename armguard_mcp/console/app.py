@@ -42,6 +42,8 @@ def build_app(desk: Desk, feed: Feed, history: History, token: str) -> ASGIApp:
         api.estop,
         api.reset_prompt,
         api.reset,
+        api.end_job,
+        api.forget_collisions,
         api.recordings,
         api.recording,
         api.setup,
@@ -119,6 +121,12 @@ class _Api:
 
     async def reset(self, body: Message) -> Message:
         return await self._ask("reset", body, "estop_event", "operator")
+
+    async def end_job(self, body: Message) -> Message:
+        return await self._ask("end_job", {"operator": ""} | body, "operator")
+
+    async def forget_collisions(self, body: Message) -> Message:
+        return await self._ask("forget_collisions", body, "seen", "operator")
 
     async def recordings(self, body: Message) -> Message:
         return await self._read(self._history.page, str(body.get("until") or ""), str(body.get("after") or ""))

@@ -1,4 +1,4 @@
-"""`armguard status`, `estop` and `reset`."""
+"""`armguard status`, `estop`, `reset`, `end-job` and `forget-collisions`."""
 
 import json
 import sys
@@ -54,15 +54,43 @@ def reset(state_dir: Path | None, operator: str) -> int:
         print("The e-stop is not latched.")
         return 0
     print(harmless_lines(prompt["text"]))
-    if not sys.stdin.isatty():
-        raise ArmguardError("reset needs `yes` typed at a terminal, and standard input is not one")
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # a yes typed ahead was not for these reasons
-    print("Type yes to reset: ", end="", flush=True)
-    if sys.stdin.readline().strip() != "yes":
+    if not _confirmed("reset"):
         print("Not reset.")
         return 1
     print(describe_status(desk, desk.ask("reset", estop_event=prompt["estop_event"], operator=one_line(operator))))
     return 0
+
+
+def end_job(state_dir: Path | None, operator: str) -> int:
+    """Like a stop, it needs no name and no confirmation."""
+    desk = only_desk(state_dir)
+    had_job = desk.ask("status")["job"]
+    reply = desk.ask("end_job", operator=one_line(operator))
+    print(f"The job is ended.\n{describe_status(desk, reply)}" if had_job else "No job is running.")
+    return 0
+
+
+def forget_collisions(state_dir: Path | None, operator: str) -> int:
+    desk = only_desk(state_dir)
+    if not (seen := desk.ask("status")["safety"]["past_collisions"]):
+        print("No collision is remembered.")
+        return 0
+    print("The arm has hit something at:", *(f"  {one_line(text)}" for text in seen), sep="\n")
+    print("Once these are forgotten, plans may pass there unasked. Check that each place is clear.")
+    if not _confirmed("forget them"):
+        print("Not forgotten.")
+        return 1
+    desk.ask("forget_collisions", seen=seen, operator=one_line(operator))
+    print(f"{len(seen)} collision(s) forgotten.")
+    return 0
+
+
+def _confirmed(what: str) -> bool:
+    if not sys.stdin.isatty():
+        raise ArmguardError(f"to {what}, `yes` must be typed at a terminal, and standard input is not one")
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # a yes typed ahead was not for what was just shown
+    print(f"Type yes to {what}: ", end="", flush=True)
+    return sys.stdin.readline().strip() == "yes"
 
 
 def harmless_lines(text: str) -> str:
@@ -71,7 +99,7 @@ def harmless_lines(text: str) -> str:
 
 
 def describe_status(desk: Desk, reply: dict[str, Any]) -> str:
-    safety = reply["safety"]
+    safety, job = reply["safety"], reply["job"]
     latch = "not latched"
     if safety["estopped"]:
         source = "agent (unverified)" if safety["reason_source"] == "agent" else safety["reason_source"]
@@ -91,6 +119,9 @@ def describe_status(desk: Desk, reply: dict[str, Any]) -> str:
             ("approved", f"request {each['number']} ({each['tool']}) is unused, and the agent may still run it")
             for each in reply["unused_approvals"]
         ),
+        ("job", safety["job"]),
+        ("job (unverified)", job and f"{quoted(job['summary'], 200)}, says the client {quoted(job['client'])}"),
+        *(("past collision", text) for text in safety["past_collisions"]),
         ("last motion", reply["last_result"]),
         ("speed override", f"{safety['speed_override']:g}" if safety["speed_override"] < 1 else None),
         (

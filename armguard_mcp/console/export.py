@@ -20,7 +20,7 @@ from armguard_mcp.audit.recordings.messages import NAMESPACE, Topic
 from armguard_mcp.audit.recordings.reader import Recording
 from armguard_mcp.audit.selection import Period
 from armguard_mcp.console import markers
-from armguard_mcp.console.history import frames_of, scenes_of
+from armguard_mcp.console.history import frames_of
 from armguard_mcp.console.scenery import Scenery
 from armguard_mcp.errors import ArmguardError
 
@@ -97,7 +97,7 @@ class _Exporter:
         try:
             recording = Recording.read(entry.path())
             scenery = self._use_setup(entry.folder, recording) if recording.facts else None
-            scenes = scenes_of(recording) if scenery else []
+            scenes = recording.scenes if scenery else []
         except ArmguardError as error:
             self.faults.append(str(error))
             return

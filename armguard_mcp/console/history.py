@@ -5,7 +5,7 @@ import functools
 import json
 import math
 import re
-from itertools import dropwhile, islice
+from itertools import dropwhile, groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,8 @@ from armguard_mcp.audit.recordings.reader import Recording, Scene, Series
 from armguard_mcp.audit.selection import parse_time
 from armguard_mcp.console.desk import Desk
 from armguard_mcp.console.scenery import Message, Scenery, forms, placed_objects
-from armguard_mcp.envelope import Conditions
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.service.operator_views import forms_view, legs_view, scene_view
+from armguard_mcp.guard.service.operator_views import forms_view, legs_view, scene_view, within_workspace
 from armguard_mcp.text import one_line
 
 PAGE_ROWS = 50
@@ -62,12 +61,13 @@ class History:
         if not (facts := recording.facts):
             return reply
         approval, wrenches = facts.get("approval") or {}, recording.wrenches
+        limits = [next(same) for _, same in groupby(recording.scenes, lambda scene: scene.max_force_n)]
         return reply | {
             "setup_hash": facts["setup_hash"],
             "args": one_line(json.dumps(facts["args"], ensure_ascii=False)),
             "approval": {"via": approval.get("via"), "operator": approval.get("operator")},
-            "force": _plot(wrenches, slice(0, 3)) | {"limit": facts["max_force_n"]},
-            "torque": _plot(wrenches, slice(3, 6)) | {"limit": facts["max_torque_nm"]},
+            "force": _plot(wrenches, slice(0, 3)) | {"limits": [(each.time_s, each.max_force_n) for each in limits]},
+            "torque": _plot(wrenches, slice(3, 6)) | {"limits": [(0.0, facts["max_torque_nm"])]},
             **_motion(recording, self._scenery(entry.folder, facts["setup_hash"])),
         }
 
@@ -85,11 +85,6 @@ def frames_of(recording: Recording, scenes: list[Scene], times_s: list[float]) -
     ]
 
 
-def scenes_of(recording: Recording) -> list[Scene]:
-    """A recording that a crash cut short may lack its first scene."""
-    return recording.scenes or [Scene(0.0, 1, Conditions())]
-
-
 def _row(entry: Entry) -> Message:
     record = entry.record
     state = "dropped" if entry.is_dropped else "sealed" if "sha256" in record else "unsealed"
@@ -100,11 +95,11 @@ def _row(entry: Entry) -> Message:
 
 def _motion(recording: Recording, scenery: Scenery) -> Message:
     measured_s = recording.positions_rad.times_s
-    if not len(measured_s):
+    if not len(measured_s):  # with none, a crash may have left no scene either
         return {}
     end_s = max(float(measured_s[-1]), *recording.wrenches.times_s[-1:].tolist(), FRAME_S)
     times_s = np.linspace(0.0, end_s, min(math.ceil(end_s / FRAME_S) + 1, MOST_FRAMES)).tolist()
-    scenes, steps = scenes_of(recording), recording.steps
+    scenes, steps = recording.scenes, recording.steps
     frames = frames_of(recording, scenes, times_s)
     views = {index: scene_view(scenes[index].around) for index in dict.fromkeys(index for index, _ in frames)}
     # Most objects stand still, so each is sent once for each place that it has.
@@ -117,6 +112,9 @@ def _motion(recording: Recording, scenery: Scenery) -> Message:
         "frames": [scenery.posture(views[i] | frame | {"objects": []}) | {"scene": i} for i, frame in frames],
         "scenes": {index: [numbers[str(box)] for box in view["objects"]] for index, view in views.items()},
         "objects": placed_objects(list(boxes.values())),
+        "hits": views[frames[0][0]]["hits"],
+        "job_region_m": recording.facts["job_region_m"]
+        and within_workspace(scenery.policy, recording.facts["job_region_m"]),
         "objects_not_shown": max(view["objects_not_shown"] for view in views.values()),
         "forms": forms(forms_view(scenes[index].around for index in views)),
         "plan": scenery.plan(legs_view(legs, recording.facts["opening_m"])) if legs else None,

@@ -22,6 +22,8 @@ _COLOURS = {
     "swept": (0.9, 0.92, 0.95, 0.4),
     "object": (0.69, 0.55, 0.42, 1.0),
     "zone": (1.0, 0.36, 0.36, 0.25),
+    "people": (1.0, 0.45, 0.85, 0.25),
+    "slow": (0.95, 0.89, 0.42, 0.15),
     "workspace": (0.18, 0.62, 0.42, 1.0),
 }
 _LINE_M = 0.003
@@ -49,7 +51,7 @@ def of_cell(scenery: Scenery, time_ns: int) -> bytearray:
         colour = _COLOURS["swept" if part["swept"] else "arm"]
         drawn.append(_Marker(_part_frame(index), "arm", _TRIANGLE_LIST, colour, part["triangles"]))
     for solid in cell["solids"]:
-        name, colour = f"{solid['kind']} {solid['name']}", _COLOURS.get(solid["kind"], _COLOURS["zone"])
+        name, colour = f"{solid['kind']} {solid['name']}", _COLOURS[solid["kind"]]
         drawn.append(_Marker(base, name, _LINE_LIST, (*colour[:3], 1.0), solid["outline"], scale=(_LINE_M, 0.0, 0.0)))
         if solid["kind"] != "workspace":
             drawn.append(_Marker(base, name, _TRIANGLE_LIST, colour, solid["triangles"]))

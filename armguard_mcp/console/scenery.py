@@ -19,7 +19,9 @@ from armguard_mcp.model.urdf import Urdf, load_urdf, parse_urdf
 from armguard_mcp.picture import Figure, Solid
 from armguard_mcp.picture.solids import moved, solid_of
 from armguard_mcp.policy import Policy
+from armguard_mcp.policy.margins import zone_margin_m
 from armguard_mcp.policy.robot_model import arm_of
+from armguard_mcp.policy.zones import KeepOut, SlowZone
 
 Message = dict[str, Any]
 
@@ -64,7 +66,8 @@ class Scenery:
             ],
             "solids": [
                 _solid(Solid.of_workspace(self.policy), "workspace"),
-                *(_solid(zone, "zone") for zone in self._zones),
+                *(_keep_out(self.policy, zone) for zone in self.policy.workspace.keep_out),
+                *map(_slow_zone, self.policy.workspace.slow_zones),
             ],
         }
 
@@ -191,10 +194,21 @@ def _spread_over(triangles: Array) -> Array:
     return points[:: -(-len(points) // _SURFACE_POINTS)]
 
 
-def _solid(solid: Solid, kind: str) -> Message:
+def _keep_out(policy: Policy, zone: KeepOut) -> Message:
+    if not zone.people:
+        return _solid(Solid.of_zone(zone), "zone")
+    return _solid(Solid.of_zone(zone), "people", f"people, {1000 * zone_margin_m(policy, zone):.0f} mm clear")
+
+
+def _slow_zone(zone: SlowZone) -> Message:
+    limits = (zone.max_speed_mps, "m/s"), (zone.max_force_n, "N")
+    return _solid(Solid.of_zone(zone), "slow", ", ".join(f"{limit:g} {unit}" for limit, unit in limits if limit))
+
+
+def _solid(solid: Solid, kind: str, note: str = "") -> Message:
     return {
         "kind": kind,
-        "name": solid.name,
+        "name": solid.name + (note and f" ({note})"),
         "triangles": _flat(solid.triangles()),
         "outline": _flat(solid.outline()),
         "top_m": _flat(solid.top_m()),

@@ -24,7 +24,7 @@ SILENT_S = 2.0
 TICK_S = 0.25
 HELP = (
     "Space, Esc or `stop`: e-stop. `yes` or `no`: answer the request shown. `withdraw`: take back unused approvals. "
-    "Ctrl-C: leave."
+    "`end-job`: end the approved job. Ctrl-C: leave."
 )
 
 _LONGEST_WORD = 20
@@ -111,7 +111,9 @@ class _Watch:
         changing = {name: live["safety"][name] for name in ("problems", "outside_envelope", "overload", "not_watched")}
         self._unused = [approval["challenge_id"] for approval in live["unused_approvals"]]
         state = (
-            live["safety"] | dict.fromkeys([*changing, "last_violation", "uncommanded_motion_at"]),
+            live["safety"]
+            | dict.fromkeys([*changing, "job", "last_violation", "last_violation_at", "uncommanded_motion_at"]),
+            live["job"] and live["job"] | {"left_s": None},
             _NUMBER.sub("", str([changing, live["scene"]])),
             [live[name] for name in ("last_result", "controller", "hand")],
             self._unused,
@@ -163,6 +165,8 @@ class _Watch:
             self._stop()
         elif word == "withdraw":
             self._withdraw()
+        elif word == "end-job":
+            self._end_job()
         elif word not in ("yes", "no"):
             self._say(HELP)
         elif prompt is None:
@@ -192,6 +196,14 @@ class _Watch:
                 self._say(f"Not withdrawn: {one_line(str(error))}")
             else:
                 self._say("The approval is withdrawn.")
+
+    def _end_job(self) -> None:
+        try:
+            self._desk.ask("end_job", operator=self._operator)
+        except ArmguardError as error:
+            self._say(f"The job was not ended: {one_line(str(error))}")
+        else:
+            self._say("No job runs now.")
 
     def _stop(self) -> None:
         self._word = ""

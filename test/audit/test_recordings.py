@@ -115,11 +115,13 @@ async def test_meshes_and_attached_objects_come_back_equal_and_are_played(tmp_pa
 
 
 def test_fields_that_a_release_adds_or_lacks_are_passed_over_and_another_format_is_refused(tmp_path):
+    later = {"speed_override": 0.5, "a_later_field": [1]}
+
     def read(format_number):
         with (tmp_path / "a.mcap").open("wb") as file:
             writer = RecordingWriter(file)
             writer.add_json(messages.EXECUTION, 1, {"format": format_number})
-            writer.add_json(messages.SCENE, 2, {"step": 1, "conditions": {"speed_override": 0.5, "later": [1]}})
+            writer.add_json(messages.SCENE, 2, {"step": 1, "max_force_n": 9, "conditions": later})
             writer.finish()
         recording = Recording.read(tmp_path / "a.mcap")
         return recording.facts and recording.scenes[0].around
@@ -255,7 +257,7 @@ async def test_a_grasp_that_finds_nothing_is_not_recorded_as_a_success(tmp_path)
 
 
 async def test_a_fault_in_the_recorder_fails_no_call(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(recorder, "measure_loads", lambda *_: 1 / 0)
+    monkeypatch.setattr(recorder, "asks_before_moving", lambda *_, **__: 1 / 0)
     async with Bench(tmp_path).running() as bench:
         await move(bench)
     assert "ZeroDivisionError" in events(tmp_path, "recording_failed")[0]["reason"]

@@ -7,8 +7,10 @@ import yaml
 
 from armguard_mcp.cli.operator import main
 from armguard_mcp.policy import bundled_policy_path
+from support.agent import eventually
+from support.bench import Bench
 from support.policies import write_policy
-from support.recorded import shared_story
+from support.recorded import Story, shared_story
 
 ZONES = yaml.safe_load(bundled_policy_path().read_bytes())["workspace"]["keep_out"]
 ON_THE_TRAY = {"name": "vase", "center": [0.5, 0.16, 0.04], "radius": 0.02}
@@ -53,13 +55,19 @@ def test_a_lower_speed_cap_is_told_from_a_path_that_is_forbidden(against):
     assert "capped at 0.12 m/s" in text
 
 
-def test_a_lower_force_limit_is_held_against_the_measured_force(against, tmp_path):
-    story = shared_story().copied(tmp_path / "state")
-    peak_n = story.record("collision")["peak_force_n"]
-    # As if the collision had been made under a limit that it did not reach.
-    story.log.write_text(story.log.read_text().replace('"max_force_n":25.0', '"max_force_n":400.0'))
-    _, found, text = against({}, story)
-    assert found == {"Stopped by the force limit": ["collision"]} and f"reached {peak_n:.1f} N" in text
+@pytest.mark.anyio
+async def test_a_slow_zones_force_limit_is_held_against_the_measured_force(against, tmp_path):
+    async with Bench(tmp_path / "state", speed=4).running() as bench:
+        plan = await bench.plan(0.3)
+        call = bench.start(bench.call("execute_plan", plan_id=plan["plan_id"]))
+        await eventually(lambda: bench.sim("state")["moving"])
+        bench.sim("push", force_n=[0, 0, 14], duration_s=0.3)
+        assert (await call)["status"] == "completed"
+    story = Story(tmp_path / "state", {"pushed": plan["plan_id"]})
+    zone = {"name": "glassware", "center": [0.3, 0.05, 0.5], "radius": 0.1, "max_force_n": 10.0}
+    _, found, text = against({"workspace.slow_zones": [zone]}, story)
+    assert found == {"Stopped by the force limit": ["pushed"]} and "over the limit of 10 N" in text
+    assert against({"workspace.slow_zones": [zone | {"center": [0.6, -0.4, 0.1]}]}, story)[:2] == (0, {})
 
 
 def test_a_laxer_policy_names_what_it_would_no_longer_ask_about(against):

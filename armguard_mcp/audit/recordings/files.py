@@ -14,7 +14,7 @@ DROPPED = "recordings_dropped"
 FAILED = "recording_failed"
 
 #: What a `recording` record repeats of the execution's facts.
-LOGGED_FACTS = ("tool", "client", "plan_id", "goal", "started_at", "setup_hash", "max_force_n")
+LOGGED_FACTS = ("tool", "client", "plan_id", "goal", "started_at", "setup_hash")
 
 #: Ends a recording's name until its hash is in the log.
 UNSEALED = ".part"

@@ -36,10 +36,11 @@ class Series(NamedTuple):
 
 
 class Scene(NamedTuple):
-    """What was around the arm from a time on. `step` counts from 1."""
+    """The step that ran from a time on, counted from 1, its force limit, and what was around the arm."""
 
     time_s: float
     step: int
+    max_force_n: float
     around: Conditions
 
 
@@ -89,10 +90,13 @@ class Recording:
             for step, leg in plan
         ]
 
-    @property
+    @functools.cached_property
     def scenes(self) -> list[Scene]:
         timed = zip(self._times_s(messages.SCENE).tolist(), self._json(messages.SCENE), strict=True)
-        return [Scene(time_s, scene["step"], self._typed(Conditions, scene["conditions"])) for time_s, scene in timed]
+        return [
+            Scene(time_s, scene["step"], scene["max_force_n"], self._typed(Conditions, scene["conditions"]))
+            for time_s, scene in timed
+        ]
 
     @functools.cached_property
     def positions_rad(self) -> Series:

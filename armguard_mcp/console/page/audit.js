@@ -5,7 +5,7 @@ import { byId, clockTime, element } from "./dom.js";
 const KEPT = 200;
 const FIRST = ["tool", "outcome", "decision", "result", "source", "operator", "reason", "error", "plan_id", "args"];
 const LEFT_OUT = new Set(["format", "text"]);
-const ALARMS = new Set(["estop", "stop_escalated", "uncommanded_motion", "execution_interrupted", "recording_failed"]);
+const ALARMS = new Set(["estop", "collision", "stop_escalated", "uncommanded_motion", "execution_interrupted", "recording_failed"]);
 const REFUSALS = new Set(["denied", "declined", "rejected", "error", "aborted"]);
 
 let lastSeq = null;

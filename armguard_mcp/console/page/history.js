@@ -7,7 +7,7 @@ import { wireStop } from "./stop.js";
 
 const PATIENCE = { timeoutMs: 60000 };
 const RESULTS = { ok: "completed", aborted: "stopped", cancelled: "cancelled", denied: "refused", error: "failed" };
-const ALLOWED_BY = { policy: "the policy", no_elicitation_client: "the policy, with no human in reach" };
+const ALLOWED_BY = { policy: "the policy", job: "an approved job", no_elicitation_client: "the policy, with no human in reach" };
 
 let listing = null;
 let chosen = null;

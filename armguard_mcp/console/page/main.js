@@ -4,6 +4,7 @@ import { call, pause } from "./api.js";
 import { showRecords } from "./audit.js";
 import { byId, reveal } from "./dom.js";
 import { operatorName, showRequest } from "./request.js";
+import { showStanding } from "./standing.js";
 import { showLost, showStatus } from "./status.js";
 import { wireStop } from "./stop.js";
 import { showInView } from "./viewport.js";
@@ -21,6 +22,7 @@ function checkAge() {
   const ageMs = heardAt === null ? null : Date.now() - heardAt;
   if (ageMs !== null && Math.abs(ageMs) < STALE_MS) return;
   showLost(whyLost, ageMs);
+  showStanding(null);
   showInView(null, showRequest(null));
 }
 
@@ -37,6 +39,7 @@ async function follow() {
       if (!frame.lost && Date.now() - askedAt < STALE_MS) {
         if (frame.safety.estopped) reveal(byId("stop-failure"), null);
         showStatus(frame);
+        showStanding(frame);
         showInView(frame, showRequest(frame));
         heardAt = askedAt;
       }

@@ -4,8 +4,11 @@
 import { Figure, ball, discard, floor, lines, tube, veil } from "./shapes.js";
 import * as THREE from "./three/three.module.min.js";
 
-const COLOURS = { arm: 0xe9edf2, plan: 0x4da3ff, zone: 0xff5c5c, workspace: 0x2f9e6c, gap: 0xffc53d, object: 0xb08d6a };
-const FILL_OPACITY = { zone: 0.14 };
+const COLOURS = {
+  arm: 0xe9edf2, plan: 0x4da3ff, zone: 0xff5c5c, people: 0xff73d9, slow: 0xf2e36b, workspace: 0x2f9e6c, gap: 0xffc53d,
+  object: 0xb08d6a, region: 0xb794ff, hit: 0xff8a1f,
+};
+const FILL_OPACITY = { zone: 0.14, people: 0.2, slow: 0.07, region: 0.08, hit: 0.45 };
 const GRID_M = 0.1;
 
 const camera = new THREE.PerspectiveCamera();
@@ -15,7 +18,9 @@ camera.add(lamp, lamp.target);
 const cellGroup = new THREE.Group();
 const planGroup = new THREE.Group();
 const objectGroup = new THREE.Group();
-const scene = new THREE.Scene().add(new THREE.AmbientLight(0xffffff, 0.75), camera, cellGroup, planGroup, objectGroup);
+const markGroup = new THREE.Group();
+const scene = new THREE.Scene().add(new THREE.AmbientLight(0xffffff, 0.75), camera);
+scene.add(cellGroup, planGroup, objectGroup, markGroup);
 
 let renderer, cell, arm, tcp, ghost, objectFigure, formsShown;
 let objects = [];
@@ -73,6 +78,21 @@ function buildPlan(plan) {
   }
 }
 
+function buildMarks({ regions, hits }) {
+  discard(markGroup);
+  const numbers = (geometry) => (geometry.index ? geometry.toNonIndexed() : geometry).getAttribute("position").array;
+  for (const { corners: [low, high] } of regions) {
+    const box = new THREE.BoxGeometry(...high.map((side, axis) => side - low[axis]));
+    box.translate(...high.map((side, axis) => (side + low[axis]) / 2));
+    markGroup.add(lines(numbers(new THREE.EdgesGeometry(box)), COLOURS.region));
+    markGroup.add(veil(numbers(box), COLOURS.region, FILL_OPACITY.region));
+  }
+  for (const { position_m, radius_m } of hits) {
+    const sphere = new THREE.SphereGeometry(radius_m, 16, 10).translate(...position_m);
+    markGroup.add(veil(numbers(sphere), COLOURS.hit, FILL_OPACITY.hit), ball(position_m, COLOURS.hit, radius_m / 5));
+  }
+}
+
 function draw(changes) {
   if (changes.canvas) renderer = new THREE.WebGLRenderer({ canvas: changes.canvas, antialias: true, alpha: true });
   if (changes.size) renderer.setSize(...changes.size, false);
@@ -81,6 +101,7 @@ function draw(changes) {
     buildCell();
   }
   if ("plan" in changes) buildPlan(changes.plan);
+  if (changes.marks) buildMarks(changes.marks);
   objects = changes.objects ?? objects;
   forms = changes.forms ?? forms;
   if (changes.objects || changes.forms) showObjects(Boolean(changes.forms));

@@ -56,6 +56,7 @@ export async function showMotion(recording) {
     view = drawer;
     view?.showCell(cell);
     view?.showPlan(motion.plan);
+    view?.showMarks(motion.job_region_m ? [{ name: "job", corners: motion.job_region_m }] : [], motion.hits);
   } catch (error) {
     notice = `The cell cannot be drawn: ${error.message}`;
   }

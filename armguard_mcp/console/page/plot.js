@@ -1,4 +1,4 @@
-// A measured load over time, against its limit.
+// A measured load over time, against its limit, which can differ from step to step.
 
 import { element, write } from "./dom.js";
 
@@ -21,11 +21,12 @@ export class Plot {
 
   /** `seek` is given the time that the pointer picks. */
   constructor(box, name, unit, series, { end_s, steps }, seek) {
-    const { times_s, values, limit } = series;
+    const { times_s, values, limits } = series;
     [this.#series, this.#unit, this.#endS] = [series, unit, end_s];
     this.#gapS = Math.max(LEAST_GAP_S, (3 * end_s) / 1000);
     const peak = Math.max(...values.map((value) => value ?? -1));
-    const top = Math.max(1.5 * limit, 1.05 * peak);
+    const limit = limits[0][1];
+    const top = Math.max(...limits.map(([, each]) => 1.5 * each), 1.05 * peak);
     const x = (timeS) => ((1000 * timeS) / end_s).toFixed(2);
     const y = (value) => (100 - (99 * value) / top).toFixed(2);
     const joins = (index) => values[index - 1] != null && times_s[index] - times_s[index - 1] < this.#gapS;
@@ -36,13 +37,16 @@ export class Plot {
     svg.setAttribute("aria-label", `${name}: ${told}, limit ${limit} ${unit}`);
     svg.append(
       shape("path", { class: "steps", d: steps.map(({ time_s }) => `M${x(time_s)} 0V100`).join("") }),
-      shape("path", { class: "limit", d: `M0 ${y(limit)}H1000` }),
+      shape("path", { class: "limit", d: `M0 ${y(limit)}${limits.map(([fromS, each]) => `H${x(fromS)}V${y(each)}`).join("")}H1000` }),
       shape("path", { class: "measured", d: line.join("") }),
     );
-    const limitName = element("span", `limit ${limit} ${unit}`, "limit-name");
-    limitName.style.top = `${y(limit)}%`;
+    const names = limits.map(([fromS, each]) => {
+      const node = element("span", `limit ${each} ${unit}`, "limit-name");
+      Object.assign(node.style, { top: `${y(each)}%`, left: `${Math.min(85, (100 * fromS) / end_s)}%` });
+      return node;
+    });
     const area = element("div", "", "area");
-    area.append(svg, limitName, this.#cursor);
+    area.append(svg, ...names, this.#cursor);
     const pick = (event) => {
       const { left, width } = area.getBoundingClientRect();
       if (event.buttons) seek((end_s * (event.clientX - left)) / width);

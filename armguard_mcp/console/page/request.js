@@ -128,8 +128,9 @@ function replaceCard(next) {
 /** The guard writes the start of each line, so only the guard chooses its look. */
 function paragraph(line) {
   if (/^(WARNING|DRY RUN):/.test(line)) return element("p", line, "warning");
+  if (line.startsWith("Why it asks:")) return element("p", line, "warning why");
   if (line.startsWith("#")) return element("p", line, "reason");
-  const [, label, rest] = line.match(/^(Plan(?= )|[A-Za-z ]{1,24}(?=: )):? (.*)/) ?? [];
+  const [, label, rest] = line.match(/^(Plan(?= )|[A-Za-z '()]{1,32}(?=: )):? (.*)/) ?? [];
   const node = element("p", label ? "" : line, label ? "fact" : "");
   if (label) node.append(element("span", label), element("span", rest));
   return node;

@@ -55,7 +55,7 @@ export function showLost(why, ageMs) {
   showNotices([]);
 }
 
-function stateOf({ safety, prompts, unused_approvals, running_kinds, stopped_by, controller }) {
+function stateOf({ safety, prompts, unused_approvals, running_kinds, stopped_by, controller, job }) {
   if (safety.estopped) {
     const source = safety.reason_source;
     const reason = source === "server" ? safety.reason : JSON.stringify(safety.reason);
@@ -81,6 +81,7 @@ function stateOf({ safety, prompts, unused_approvals, running_kinds, stopped_by,
   if (unused_approvals.length) return ["asking", "APPROVED", `The agent may act on it at any moment.${also}`];
   if (trouble) return ["held", word, trouble];
   const gaps = safety.not_watched.length ? ` Not watched: ${safety.not_watched.map(subject).join(", ")}.` : "";
+  if (job) return ["asking", "JOB APPROVED", `The agent may make large motions in its region without asking.${gaps}`];
   return ["ready", "READY", (safety.dry_run ? "Nothing moves in a dry run." : "The agent may move the arm.") + gaps];
 }
 

@@ -22,13 +22,14 @@ export class View {
   #camera = new THREE.PerspectiveCamera(28, 1, 0.05, 100);
   #eye = "oblique";
   #shownPoints = [];
-  #labels = { cell: [], objects: [], plan: [] };
+  #labels = { cell: [], objects: [], plan: [], marks: [] };
   #cell = null;
   #plan = null;
   #playback = null;
   #poses = null;
   #objects = null;
   #forms = null;
+  #marks = null;
   #changes = null;
   #drawing = false;
   #sentAt = null;
@@ -83,6 +84,18 @@ export class View {
     this.#objects = text;
     this.#labels.objects = objects.map(({ name, top_m }) => label(name, top_m, "object"));
     this.#change({ objects });
+  }
+
+  /** Draws named boxes, each by two corners, and the places at which the arm has hit something. */
+  showMarks(regions, hits) {
+    const text = JSON.stringify([regions, hits]);
+    if (text === this.#marks) return;
+    this.#marks = text;
+    this.#labels.marks = [
+      ...regions.map(({ name, corners: [low, high] }) => label(name, [high[0], low[1], high[2]], "region")),
+      ...hits.map(({ position_m }) => label("collision", position_m, "hit")),
+    ];
+    this.#change({ marks: { regions, hits } });
   }
 
   showPosture(posture) {

@@ -52,6 +52,13 @@ export function showInView(frame, pendingPlanId) {
   reveal(byId("playback"), notice ? null : view.caption ?? (pendingPlanId && "This plan is NOT drawn yet."));
 }
 
+/** The approved job's region, and that of the request on show. Only the guard writes the start of a prompt's line. */
+function regionsOf({ job, prompts }) {
+  const line = prompts[0]?.text.match(/^Region of the tool: \((.*?)\) to \((.*?)\) m/m);
+  const asked = line?.slice(1).map((corner) => corner.split(",").map(Number));
+  return [job && { name: "job", corners: job.region_m }, asked && { name: "requested", corners: asked }].filter(Boolean);
+}
+
 function draw(frame, pendingPlanId) {
   const cell = cells.want(frame.cell_id, "cell");
   if (failed || view?.failed) return "No 3D view, since WebGL 2 is not available. The controls still work.";
@@ -61,6 +68,7 @@ function draw(frame, pendingPlanId) {
   view.showCell(cell.reply);
   const planId = pendingPlanId ?? frame.safety.executing_plan_id;
   view.showPlan(plans.want(planId, "plan", { plan_id: planId }).reply ?? null, Boolean(pendingPlanId));
+  view.showMarks(regionsOf(frame), frame.hits);
   if (!frame.posture) return "NOT LIVE. The guard has no fresh joint states.";
   view.showPosture(frame.posture);
   const wanted = frame.posture.objects.map(({ form }) => form).filter(Boolean);

@@ -19,8 +19,10 @@ from armguard_mcp.guard.safety.snapshot import HandState, Snapshot
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.service.controller_state import ControllerState
 from armguard_mcp.guard.tools.status import running, safety_status
-from armguard_mcp.model.objects import Attachment, SceneObject, Shape
+from armguard_mcp.model.objects import HIT_RADIUS_M, Attachment, SceneObject, Shape
 from armguard_mcp.model.payload import Payload, object_label
+from armguard_mcp.policy import Policy
+from armguard_mcp.text import one_line
 
 PLAN_SAMPLES = 200
 OBJECTS_SHOWN = 64
@@ -44,6 +46,7 @@ class OperatorViews:
             "backend": kernel.robot.backend,
             "audit_log": str(kernel.audit.path),
             "recording_problem": self._context.recorder.problem,
+            "job": self._job(),
             "last_result": self._context.last_result.text,
             "stopped_by": list(dict.fromkeys(reason.source for reason in kernel.latch.state.reasons)),
             "running_kinds": [each.kind for each in running(kernel, now)],
@@ -53,6 +56,18 @@ class OperatorViews:
             "scene": _scene_text(now, len(self._context.scene.objects), self._context.scene.age_s),
             "unused_approvals": [_prompt(prompt) for prompt in kernel.approvals.unused_approvals()],
             "safety": safety_status(kernel, now).model_dump(mode="json"),
+        }
+
+    def _job(self) -> Message | None:
+        """`client` and `summary` are the agent's own words."""
+        if (job := self._kernel.jobs.current) is None:
+            return None
+        return {
+            "client": one_line(job.owner[0], 80),
+            "summary": one_line(job.summary, 200),
+            "region_m": within_workspace(self._kernel.policy, job.region_m),
+            "runs_left": job.runs_left,
+            "left_s": round(self._kernel.jobs.left_s),
         }
 
     def cell(self) -> Message:
@@ -118,7 +133,14 @@ def scene_view(around: Conditions) -> Message:
         "objects": [_box(each) for each in _shown(around)],
         "attached": [_attachment(each) for each in around.attached],
         "objects_not_shown": len(around.objects[OBJECTS_SHOWN:]),
+        "hits": [{"position_m": hit.position_m, "radius_m": HIT_RADIUS_M} for hit in around.hits],
     }
+
+
+def within_workspace(policy: Policy, region_m: Sequence[Sequence[float]]) -> list[list[float]]:
+    """The part of a box, given by two corners, that the TCP may be in."""
+    corners_m: list[list[float]] = np.clip(region_m, policy.workspace.box.min, policy.workspace.box.max).tolist()
+    return corners_m
 
 
 def forms_view(scenes: Iterable[Conditions]) -> Message:

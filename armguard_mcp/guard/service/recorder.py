@@ -11,9 +11,9 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec
 
 from armguard_mcp.audit.recordings import messages
 from armguard_mcp.audit.recordings.writing_thread import Execution, WritingThread
@@ -23,8 +23,9 @@ from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.safety.actions import MoveFingers, Reconfigure
 from armguard_mcp.guard.safety.activities import Activity
+from armguard_mcp.guard.safety.approvals import asks_before_moving
 from armguard_mcp.guard.safety.kernel import Kernel
-from armguard_mcp.guard.safety.loads import measure_loads
+from armguard_mcp.guard.safety.loads import force_limit_n
 from armguard_mcp.guard.safety.ports import GripperSample, JointSample, TorqueSample, WrenchSample
 from armguard_mcp.guard.timestamps import utc_text
 
@@ -44,23 +45,31 @@ LEAD_IN_S = 0.1
 _SAMPLE_BYTES = 400
 
 
+class _Scene(NamedTuple):
+    """The step that runs, its force limit, and what is around the arm."""
+
+    step: int
+    max_force_n: float
+    conditions: Conditions
+
+
 @dataclass(frozen=True)
 class _Batch:
-    """What is new since the last look. `scene` has the step that runs, and is there only if either has changed."""
+    """What is new since the last look."""
 
     now_s: float
     wrenches: list[WrenchSample]
     torques: list[TorqueSample]
     joints: JointSample | None
     fingers: GripperSample | None
-    scene: tuple[int, Conditions] | None
+    scene: _Scene | None
 
     def write(self, zero_ns: int, names: tuple[str, ...], writer: "RecordingWriter") -> None:
         def at(time_s: float) -> int:
             return zero_ns + int(time_s * 1e9)
 
         if self.scene:
-            writer.add_json(messages.SCENE, at(self.now_s), {"step": self.scene[0], "conditions": self.scene[1]})
+            writer.add_json(messages.SCENE, at(self.now_s), self.scene._asdict())
         if fingers := self.fingers:
             writer.add(messages.OPENING, at(fingers.received_s), messages.float64(fingers.width_m))
         if joints := self.joints:
@@ -78,12 +87,13 @@ class _Running:
     """An execution, and the last of each thing that its recording was given. `shortfall` is what it failed to do."""
 
     activity: Activity
+    envelope: Envelope
     execution: Execution
     began_s: float
     zero_ns: int
     joints: JointSample | None = None
     fingers: GripperSample | None = None
-    scene: tuple[int, Conditions] | None = None
+    scene: _Scene | None = None
     scene_due_s: float = 0.0
     shortfall: str | None = None
 
@@ -148,7 +158,8 @@ class Recorder:
             duration_s = round(self._kernel.robot.now_s() - running.began_s, 3)
             cause = call.record.get("cause") or call.record.get("error") or running.shortfall
             outcome = "error" if outcome == "ok" and running.shortfall else outcome
-            self._thread.end(running.execution, duration_s=duration_s, result=outcome, cause=cause)
+            limit_n = running.scene and running.scene.max_force_n
+            self._thread.end(running.execution, duration_s=duration_s, result=outcome, cause=cause, max_force_n=limit_n)
 
     @_harmless
     def note(self, call: Call, result: Shape) -> None:
@@ -172,15 +183,16 @@ class Recorder:
         if not (self._thread and envelope and activity) or isinstance(activity.action, Reconfigure):
             return
         action, plan, now, time_ns = activity.action, activity.plan, kernel.observer.snapshot(), time.time_ns()
-        force, torque = measure_loads(envelope, action, now)[:2]
+        policy, job = envelope.policy, kernel.jobs.current if activity.approval == "job" else None
         facts: dict[str, object] = {
             "tool": call.tool,
             "client": call.caller.client,
             "args": call.arguments,
             "started_at": utc_text(),
             "approval": call.record.get("approval"),
-            "max_force_n": force.limit,
-            "max_torque_nm": torque.limit,
+            "policy_asks": asks_before_moving(policy.approval, activity.warnings, is_plan=bool(plan)),
+            "job_region_m": job and job.region_m,
+            "max_torque_nm": policy.force.max_contact_torque_nm,
             "joint_names": envelope.arm.joint_names,
             "start_rad": now.joints.sample and now.joints.sample.positions_rad,
             "opening_m": now.hand.opening_m,
@@ -194,7 +206,8 @@ class Recorder:
             for queue in (self._wrenches, self._torques):
                 while queue and queue[0].received_s < now.now_s - LEAD_IN_S:
                     queue.popleft()
-        self._running[call.caller.call_id] = _Running(activity, execution, now.now_s, time_ns - int(now.now_s * 1e9))
+        zero_ns = time_ns - int(now.now_s * 1e9)
+        self._running[call.caller.call_id] = _Running(activity, envelope, execution, now.now_s, zero_ns)
         self._look()
 
     @_harmless
@@ -210,10 +223,13 @@ class Recorder:
         torques = [self._torques.popleft() for _ in range(len(self._torques))]
         now_s, joints, fingers = robot.now_s(), robot.joints(), robot.gripper()
         for running in self._running.values():
-            scene, step = running.scene, running.activity.action.number
-            if now_s >= running.scene_due_s or (scene and scene[0] != step):
-                scene = step, self._kernel.observer.surroundings.view()[2]
-                running.scene_due_s = now_s + SCENE_PERIOD_S
+            scene, action, observer = running.scene, running.activity.action, self._kernel.observer
+            if scene is None or scene.step != action.number:
+                now = observer.snapshot()
+                scene = _Scene(action.number, force_limit_n(running.envelope, action, now), now.around)
+            elif now_s >= running.scene_due_s:
+                around = replace(observer.surroundings.view()[2], speed_override=observer.mode.speed_override)
+                scene, running.scene_due_s = scene._replace(conditions=around), now_s + SCENE_PERIOD_S
             batch = _Batch(
                 now_s,
                 wrenches,
