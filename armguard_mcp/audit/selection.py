@@ -75,7 +75,7 @@ def by_caller(lines: Iterable[bytes], tools: list[str], client: str | None) -> I
     An approval or the end of an execution names no client, and the latter no tool. It counts as whose request it
     answers: the last one for its plan or, with no plan, for its tool.
     """
-    words = [*tools, *(("execution_step", "execution_end") if "execute_plan" in tools else ())]
+    words = [*tools, *(("execution_step", "execution_end", "collision") if "execute_plan" in tools else ())]
     needles = [json.dumps(word).encode() for word in words]
     part = (client or "").casefold()
     needle = part.encode() if re.fullmatch(r"[ !#-\[\]-~]*", part) else b""  # as it is written in JSON, if that is sure

@@ -90,6 +90,7 @@ class _Story:
         self._first_at = self._last_at = ""
         self._plans: dict[str, _Motion] = {}
         self._held: str | None = None
+        self._is_latched = False
         self._motions: deque[str] = deque(maxlen=_ROWS)
         self._jobs: deque[_Job] = deque(maxlen=_FEW)
         self._stops: deque[str] = deque(maxlen=_FEW)
@@ -280,10 +281,13 @@ class _Story:
         who = quoted(name, 30) if (name := record.get("operator")) else _WHO.get(str(source), "someone")
         self._stoppers.add(f"e-stops by {_WHO.get(str(source), 'someone')}")
         reason = one_line(record["reason"], _WIDTH) if source == "server" else quoted(record["reason"], 60)
-        self._stops.append(f"{_time(record['ts'])}  {who}: {reason}")
+        if not self._is_latched:  # the first reason is the cause
+            self._stops.append(f"{_time(record['ts'])}  {who}: {reason}")
+        self._is_latched = True
 
     def _estop_reset(self, record: Record) -> None:
         self._resets += 1
+        self._is_latched = False
         self._stops.append(f"{_time(record['ts'])}  reset by {_human(record.get('approval') or {})}")
 
 

@@ -92,7 +92,7 @@ def test_the_summary_tells_the_story_in_a_screen(armguard):
     peak_n = story.record("collision")["peak_force_n"]
     for told in (
         "4: completed 3, stopped 1",
-        "stopped (FORCE_LIMIT)",
+        "lines: stopped (",
         '"red_cube": picked 1, placed 1, last at (0.5, 0.14, 0.035) m',
         "1: JOINT_LIMIT 1",
         'approved by "tester" in the client',

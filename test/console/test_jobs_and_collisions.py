@@ -76,18 +76,24 @@ async def test_a_terminal_ends_a_job_and_its_countdown_is_no_news(stack, command
     async with stack.connect(Human()) as agent:
         await agent.ok("request_job", **JOB)
         await watch.expect("job (unverified)")
-        await eventually(lambda: stack.desk.ask("status")["job"]["left_s"] <= 118)
+        await eventually(lambda: stack.desk.ask("status")["job"]["left_s"] <= 116)
         watch.type("end-job\n")
         await watch.expect("No job runs now")
-        assert stack.status()["job"] is None and watch.output.count(b"job (unverified)") == 1
+        assert stack.status()["job"] is None and b"117 s left" not in watch.output
         await agent.ok("request_job", **JOB)
         assert "The job is ended" in (await command("end-job")).stdout and stack.status()["job"] is None
     assert (await command("end-job")).stdout == "No job is running.\n"
 
 
 async def test_the_page_clears_collisions_only_for_someone_named_who_has_checked(stack, console, open_page, command):
-    (place,) = await collide(stack)
     page = await open_page(console.link, webgl=True)
+    async with stack.connect(Human()) as agent:
+        plan = await agent.plan_by(z=-0.1, straight=True, velocity_scaling=0.005)
+        call = agent.start("execute_plan", plan_id=plan["plan_id"])
+        await expect(page.locator("#force output")).to_contain_text("of 15 N")  # the slow zone's limit
+        await agent.ok("stop_motion")
+        await call
+    (place,) = await collide(stack)
     await expect(page.locator("#places")).to_have_text(place)
     await expect(page.locator("#labels .hit")).to_have_count(1)
     await page.check("#places-checked")

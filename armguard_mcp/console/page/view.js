@@ -92,7 +92,7 @@ export class View {
     if (text === this.#marks) return;
     this.#marks = text;
     this.#labels.marks = [
-      ...regions.map(({ name, corners: [low, high] }) => label(name, [high[0], low[1], high[2]], "region")),
+      ...regions.map(({ name, corners: [low, high] }) => label(name, [high[0], low[1], low[2]], "region")),
       ...hits.map(({ position_m }) => label("collision", position_m, "hit")),
     ];
     this.#change({ marks: { regions, hits } });

@@ -15,6 +15,7 @@ from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.envelope.certify import Step
 from armguard_mcp.errors import Refused
 from armguard_mcp.guard.safety.approvals import Prompt
+from armguard_mcp.guard.safety.loads import force_limit_n
 from armguard_mcp.guard.safety.snapshot import HandState, Snapshot
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.service.controller_state import ControllerState
@@ -109,6 +110,8 @@ class OperatorViews:
         self.controller.keep_fresh()
         now, arm = kernel.observer.snapshot(), kernel.activities.slots.get("arm")
         joints, wrench, around = now.joints.sample, now.wrench.usable, now.around
+        envelope = kernel.mode.envelope
+        own_limit_n = envelope and arm and arm.action.moves_arm and force_limit_n(envelope, arm.action, now)
         return self.status() | {
             "cell_id": self._cell_id(),
             **scene_view(around),
@@ -117,7 +120,7 @@ class OperatorViews:
             "opening_m": now.hand.opening_m,
             "force_n": math.hypot(*wrench.force_n) if wrench else None,
             "torque_nm": math.hypot(*wrench.torque_nm) if wrench else None,
-            "max_force_n": kernel.policy.force.max_contact_force_n,
+            "max_force_n": own_limit_n or kernel.policy.force.max_contact_force_n,
             "max_torque_nm": kernel.policy.force.max_contact_torque_nm,
             "progress": arm.call.progress if arm else 0.0,
             "operator_may_answer": "operator" in kernel.policy.approval.channels,

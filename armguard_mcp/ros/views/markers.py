@@ -12,7 +12,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from armguard_mcp.guard.safety.plans import Plan
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array, pose_matrix
-from armguard_mcp.policy import Policy
+from armguard_mcp.policy import Policy, Zone
 from armguard_mcp.ros.moveit.poses import pose_message
 
 PATH_POINTS = 60
@@ -23,6 +23,7 @@ PLAN_COLOURS = {
     "ended": (0.6, 0.6, 0.6, 0.6),
 }
 _ZONE, _WORKSPACE, _FLOOR, _TEXT = (0.9, 0.2, 0.2, 0.35), (0.3, 0.8, 0.5, 0.8), (0.5, 0.5, 0.5, 0.25), (1.0,) * 4
+_PEOPLE, _SLOW = (1.0, 0.45, 0.85, 0.35), (0.95, 0.89, 0.42, 0.2)
 _SHAPES = {"box": Marker.CUBE, "cylinder": Marker.CYLINDER, "sphere": Marker.SPHERE}
 _LINE_M, _TEXT_M, _FLOOR_SIDE_M = 0.004, 0.035, 2.0
 
@@ -51,6 +52,11 @@ class _Drawing:
         marker = self.solid(group, kind, np.eye(4), (_LINE_M, 0.0, 0.0), colour)
         marker.points = [Point(x=x, y=y, z=z) for x, y, z in points_m]
 
+    def zone(self, group: str, zone: Zone, colour: Sequence[float], note: str) -> None:
+        size_m = [2 * half_m for half_m in zone.half_size_m]
+        self.solid(group, _SHAPES[zone.shape], pose_matrix(zone.center_m, zone.xyzw), size_m, colour)
+        self.label("zone names", zone.name + note, zone.center_m)
+
     def label(self, group: str, text: str, above_m: Sequence[float]) -> None:
         pose = pose_matrix(np.add(above_m, (0.0, 0.0, _TEXT_M)))
         self.solid(group, Marker.TEXT_VIEW_FACING, pose, (0.0, 0.0, _TEXT_M), _TEXT).text = text
@@ -62,9 +68,9 @@ def cell_markers(policy: Policy) -> Any:
     edges = [(a, b) for a, b in itertools.combinations(corners, 2) if np.count_nonzero(np.subtract(a, b)) == 1]
     drawing.lines("workspace", Marker.LINE_LIST, [corner for edge in edges for corner in edge], _WORKSPACE)
     for zone in workspace.keep_out:
-        size_m = [2 * half_m for half_m in zone.half_size_m]
-        drawing.solid("zones", _SHAPES[zone.shape], pose_matrix(zone.center_m, zone.xyzw), size_m, _ZONE)
-        drawing.label("zone names", zone.name, zone.center_m)
+        drawing.zone("zones", zone, *((_PEOPLE, " (people)") if zone.people else (_ZONE, "")))
+    for slow_zone in workspace.slow_zones:
+        drawing.zone("slow zones", slow_zone, _SLOW, " (slow)")
     if workspace.floor_z_m is not None:
         pose = pose_matrix((0.0, 0.0, workspace.floor_z_m - _LINE_M / 2))
         drawing.solid("floor", Marker.CUBE, pose, (_FLOOR_SIDE_M, _FLOOR_SIDE_M, _LINE_M), _FLOOR)
