@@ -83,7 +83,8 @@ class Mjcf:
             entry, is_round = thing.entry, thing.box.is_round
             body = _add(self._world, "body", name=f"object {index}", **_placed(thing.box.pose))
             part = Part(thing.name, "fixed" if entry.fixed else "loose", entry.stiffness_n_per_m, thing=thing)
-            options = {"friction": (entry.friction, _ROLL_FRICTION_M, _ROLL_FRICTION_M), "condim": 6 if is_round else 3}
+            friction = entry.friction, _ROLL_FRICTION_M, _ROLL_FRICTION_M
+            options: dict[str, object] = {"friction": friction, "condim": 6 if is_round else 3}
             if not entry.fixed:
                 _add(body, "freejoint")
                 options |= {"contype": _LOOSE, "mass": entry.mass_kg, "gap": NEAR_M / 2}

@@ -200,7 +200,7 @@ class Physics:
                 if ours not in loads:
                     loads[ours] = Load(ours, other, [0.0] * 3, [0.0] * 3, depth_m, side)
                 row, (px, py, pz), (nx, ny, nz, ux, uy, uz, vx, vy, vz) = rows[number], places_m[number], frames[number]
-                n, u, v, spin = *forces[row : row + 3], forces[row + 3] if sizes[number] > 3 else 0.0
+                (n, u, v), spin = forces[row : row + 3], forces[row + 3] if sizes[number] > 3 else 0.0
                 x, y, z = n * nx + u * ux + v * vx, n * ny + u * uy + v * vy, n * nz + u * uz + v * vz
                 force, moment = loads[ours].force_n, loads[ours].moment_nm
                 force[:] = force[0] + sign * x, force[1] + sign * y, force[2] + sign * z

@@ -128,7 +128,8 @@ class Surroundings:
         if self._feels_every_link:  # like the robot, explain the joint torques as well as a wrench at the TCP can
             if self._estimator is None:
                 self._estimator = np.linalg.solve(self.jacobian @ self.jacobian.T + 1e-9 * np.eye(6), self.jacobian)
-            return self._estimator @ self._physics.torques_nm
+            estimate: Array = self._estimator @ self._physics.torques_nm
+            return estimate
         last = len(self._arm.joint_names)
         beyond = [load.force_n + load.moment_nm for load in self._physics.loads if load.ours.body == last]
         wrench: Array = np.reshape(beyond, (-1, 6)).sum(axis=0)

@@ -194,7 +194,7 @@ class MoveGroup:
         with contextlib.suppress(PlanningError):
             for corners in pairwise([self._arm.tcp_pose(start), *targets]):
                 paths = follow_lines(
-                    self._limits, legs[-1][-1], list(corners), request.max_step, homeward=False, is_free=False
+                    self._limits, legs[-1][-1], list(corners), request.max_step, 0.0, homeward=False, is_free=False
                 )
                 leg = paths[0].positions_rad if paths else legs[-1][-1:]
                 blocked = self._blocked_at(leg, request) if request.avoid_collisions else None

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped, WrenchStamped
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import Image, JointState
+from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import String
 
 from armguard_mcp.model.rotations import pose_matrix
+from armguard_mcp.sim.cameras import OVERVIEW
 from support.fake_client import DEADLINE_S, HOME, JOINTS, LATCHED, STATE, WRENCH, stamp_s
 
 
@@ -94,3 +95,14 @@ def test_both_cameras_publish_their_own_picture(fake):
     overview, wrist = (fake.listen(Image, f"{name}/color/image_raw", 1)[-1] for name in ("camera", "wrist_camera"))
     assert (overview.width, overview.height, overview.encoding, len(overview.data)) == (640, 480, "rgb8", 921_600)
     assert wrist.header.frame_id == "wrist_camera_color_optical_frame" and wrist.data != overview.data
+
+
+def test_aligned_depth_and_camera_info_put_the_table_at_its_height(fake):
+    info = fake.listen(CameraInfo, "camera/color/camera_info", 1)[-1]
+    depth = fake.listen(Image, "camera/aligned_depth_to_color/image_raw", 1)[-1]
+    assert list(fake.listen(CameraInfo, "camera/aligned_depth_to_color/camera_info", 1)[-1].k) == list(info.k)
+    assert (depth.encoding, depth.width, depth.height) == ("16UC1", info.width, info.height)
+    assert depth.header.frame_id == info.header.frame_id == "camera_color_optical_frame"
+    depth_m = np.frombuffer(depth.data, "<u2").reshape(depth.height, depth.width)[420, 150] / 1000
+    seen_m = depth_m * np.linalg.solve(np.reshape(info.k, (3, 3)), [150, 420, 1])
+    assert (OVERVIEW.mounting @ [*seen_m, 1])[2] == pytest.approx(0, abs=0.001)
