@@ -22,7 +22,7 @@ from armguard_mcp.envelope.certify import FingerMove, Step, combine, judge_finge
 from armguard_mcp.envelope.verdict import first_sentence
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.guard.safety.approvals import asks_before_moving
-from armguard_mcp.guard.safety.jobs import _COVERED
+from armguard_mcp.guard.safety.jobs import SPARED
 from armguard_mcp.guard.service.catalogue import enabled_tools
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.model.urdf import load_urdf
@@ -115,7 +115,7 @@ def _judge(envelope: Envelope, entry: Entry) -> Finding:
         return Finding(STOPPED, why)
     asks = asks_before_moving(policy.approval, violations, is_plan=bool(steps))
     is_covered = "request_job" in tools and policy.approval.mode != "always"
-    is_covered &= {found.code for found in violations} <= _COVERED
+    is_covered &= {found.code for found in violations} <= SPARED
     if asks and (not facts["policy_asks"] or (facts["job_region_m"] and not is_covered)):
         return Finding(ASKED, _words(violations) or "approval.mode is always")
     return Finding(UNASKED if facts["policy_asks"] and not asks else SAME)

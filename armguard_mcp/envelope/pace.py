@@ -24,6 +24,7 @@ SLOW_ZONE_PAD_M = 0.005
 # The arm lags behind a command that slows down, so it must do so well before a slow zone.
 _SLOW_ZONE_LEAD_S = 0.3
 _GRAVITY_MPS2 = 9.81
+_FRICTION = 0.5
 _KNOTS_AT_ONCE = 96
 
 
@@ -56,6 +57,9 @@ class Pace:
 
     def __init__(self, policy: Policy, arm: Arm, scene: Scene, slow_zones: Scene, *, is_loaded: bool) -> None:
         self._force, self._cap_mps = policy.force, policy.motion.max_tcp_speed_mps
+        self._squared_n_per_j = (
+            2 * (1 + _FRICTION**2) * self._force.contact_stiffness_n_per_m
+        )  # m·v² is twice the energy
         self.has_masses = bool(arm.urdf.inertials)
         # A load's mass is not known beforehand, but a heavier one than this would trip the force limit.
         self.links = MovingLinks(arm, scene.links, is_loaded * self._force.max_contact_force_n / _GRAVITY_MPS2)
@@ -70,13 +74,13 @@ class Pace:
         self._solid = _Places(scene, np.where(leads_s, CREEP_MPS, math.inf), np.maximum(leads_s, 1e-6))
 
     def impact_n(self, energy_j: float) -> float:
-        """The peak force of a collision: the guard's limit, and F = v·√(k·m) on top, where m·v² is twice the energy."""
-        return self._force.max_contact_force_n + math.sqrt(2 * energy_j * self._force.contact_stiffness_n_per_m)
+        """The peak force of a collision: F = v·√(k·m), on a spring that the arm has loaded up to the force limit."""
+        return math.sqrt(self._force.max_contact_force_n**2 + self._squared_n_per_j * energy_j)
 
     def impact_shares(self, energies_j: Array) -> Array:
         """Each state's speed, as a share of that at which the impact reaches the policy's cap."""
-        room_n = (self._force.max_impact_n or math.inf) - self._force.max_contact_force_n
-        shares: Array = np.sqrt(2 * energies_j * self._force.contact_stiffness_n_per_m) / room_n
+        room = (self._force.max_impact_n or math.inf) ** 2 - self._force.max_contact_force_n**2
+        shares: Array = np.sqrt(self._squared_n_per_j * energies_j / room)
         return shares
 
     def raise_shares(

@@ -54,7 +54,7 @@ These load as you would expect: a byte order mark, CRLF, comments in any script,
 
 ## Zones
 
-No link may come within the [margin](envelope.md#margins) of a `keep_out` zone, while one in `slow_zones` may be
+No link may come within the [margin](limits.md#margins) of a `keep_out` zone, while one in `slow_zones` may be
 entered. Either has one of four forms.
 
 ```yaml

@@ -241,7 +241,7 @@ class Force(Section):
         "hand goes unseen below it [N·m].",
     )
     give_m_per_n: NotNegative = Field(
-        default=0.0015, le=0.02, description="How far a lasting push moves the arm, at its softest [m/N]."
+        default=0.0022, le=0.02, description="How far a lasting push moves the arm, at its softest [m/N]."
     )
     contact_stiffness_n_per_m: float = Field(
         default=50_000.0, ge=1000, le=10_000_000, description="Stiffness that the estimate of an impact assumes [N/m]."

@@ -1,27 +1,26 @@
-"""Execute near-zone plans, with stops and pushes: by the independent oracle, the arm must never enter a zone."""
+"""Execute near-zone plans, with stops, obstacles and pushes: by the oracle, the arm must never enter a zone."""
 
 import argparse
-import asyncio
 import contextlib
 import io
 import json
-import os
 
 from evaluation.tracking.give import give_mm
-from evaluation.tracking.runs import CELLS, Run, run_cell
+from evaluation.tracking.runs import Run, run_cell
 from support.isolation import temporary_home
 
 
 def summary(runs: list[Run]) -> dict:
     return {
-        "margin_mm": 1000 * runs[0].margin_m,
+        "people": runs[0].people,
         "disturbance": runs[0].disturbance.name,
         "plans": len(runs),
         "completed": sum(run.completed for run in runs),
         "stopped_for_clearance": sum("that this plan may come to" in run.outcome for run in runs),
+        "stop_escalated": sum("no confirmed standstill" in run.outcome for run in runs),
         "least_clearance_mm": round(1000 * min(run.clearance_m for run in runs), 1),
         "most_off_path_mm": round(1000 * max(run.off_path_m for run in runs), 1),
-        "top_tcp_speed_mps": round(max(run.tcp_speed_mps for run in runs), 3),
+        "top_speed_mps": round(max(run.speed_mps for run in runs), 3),
     }
 
 
@@ -29,25 +28,25 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="scripts/eval tracking", description=__doc__)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--plans", type=int, default=200, help="shared between the cells (default: %(default)s)")
+    parser.add_argument("--plans", type=int, default=500, help="beside zones of people a fifth as many are added")
     options = parser.parse_args(argv)
-    if options.plans < len(CELLS):
-        parser.error(f"--plans must be at least {len(CELLS)}")
-    runs, groups = [], {}
+    if options.plans < 1:
+        parser.error("--plans must be at least 1")
+    groups = {}
     with temporary_home(), contextlib.redirect_stderr(io.StringIO()):
-        for index, margin_m in enumerate(CELLS):
-            runs += asyncio.run(run_cell(margin_m, len(range(index, options.plans, len(CELLS))), options.seed))
+        runs = run_cell(options.plans, options.seed, people=False)
+        runs += run_cell(options.plans // 5, options.seed, people=True)
     for run in runs:
-        groups.setdefault((run.margin_m, run.disturbance), []).append(run)
+        groups.setdefault((run.people, run.disturbance), []).append(run)
     rows = [summary(group) for group in groups.values()]
     report = {
         "plans": len(runs),
         "intrusions": [repr(run) for run in runs if run.clearance_m <= 0],
         "false_stops": [repr(run) for run in runs if run.false_stop],
-        "give_mm": give_mm(options.seed),
-        "load_average": round(os.getloadavg()[1], 1),
+        "over_the_speed_cap": [repr(run) for run in runs if run.too_fast],
+        "give_mm": give_mm(options.seed, min(options.plans, 100)),
     }
-    report["passed"] = not (report["intrusions"] or report["false_stops"])
+    report["passed"] = not (report["intrusions"] or report["false_stops"] or report["over_the_speed_cap"])
     if options.json:
         print(json.dumps(report | {"seed": options.seed, "groups": rows}, indent=1))
     else:

@@ -8,9 +8,9 @@ from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array, rotation_matrix
 from armguard_mcp.policy import Policy
+from evaluation.motions import OPENING_M
 
 NEAR_M = 0.005  # beyond the margin
-OPENING_M = 0.08
 _ZONES = [
     {"name": "wall", "center": [0.4, 0.42, 0.4], "size": [0.5, 0.001, 0.8]},
     {"name": "box", "center": [0.55, -0.1, 0.12], "size": [0.15, 0.2, 0.2], "orientation": [0.0, 0.0, 0.28, 0.96]},
@@ -27,8 +27,9 @@ class Move(NamedTuple):
     into_rad: Array
 
 
-def policy_changes(margin_m: float) -> dict:
-    return {"workspace.keep_out": _ZONES, "workspace.margin_m": margin_m}
+def policy_changes(*, people: bool) -> dict:
+    """No margin is given, so each is the default."""
+    return {"workspace.keep_out": [zone | {"people": people} for zone in _ZONES]}
 
 
 def moves(policy: Policy, arm: Arm, rng: np.random.Generator):
@@ -47,8 +48,8 @@ def moves(policy: Policy, arm: Arm, rng: np.random.Generator):
             middle = (low + high) / 2
             low, high = (middle, high) if is_clear(free_rad + middle * step_rad) else (low, middle)
         edge_rad, into_rad = free_rad + low * step_rad, free_rad + (low + 1) * step_rad
-        closest = envelope.clearances_at(edge_rad, OPENING_M)[0]
-        if low < 0.4 or closest.distance_m > policy.workspace.margin_m + NEAR_M:
+        zones = [each for each in envelope.clearances_at(edge_rad, OPENING_M) if each.zone != "floor"]
+        if low < 0.4 or all(each.distance_m > each.margin_m + NEAR_M for each in zones):
             continue
         sideways = [
             half for half in rng.normal(0, 0.2, (8, 7)) if is_clear(edge_rad + half) and is_clear(edge_rad - half)

@@ -9,15 +9,13 @@ from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.control import control
 from evaluation.tracking.cells import moves
 
-POSTURES = 100
 
-
-def give_mm(seed: int) -> dict:
+def give_mm(seed: int, postures: int) -> dict:
     """The tool's least and most displacement over postures all over the bundled cell, at its force limit."""
     policy = load_policy(bundled_policy_path())
     cell, force_n = Cell.for_policy(policy), policy.force.max_contact_force_n
     steady_m, peak_m = [], []
-    for move in itertools.islice(moves(policy, cell.arm, np.random.default_rng(seed)), POSTURES):
+    for move in itertools.islice(moves(policy, cell.arm, np.random.default_rng(seed)), postures):
         compliance = np.array([_pushed(cell, move.start_rad, force_n * axis)[-1] for axis in np.eye(3)])
         softest = np.linalg.svd(compliance)[0][:, 0]
         pushes = (_pushed(cell, move.start_rad, sign * force_n * softest) for sign in (1, -1))

@@ -55,12 +55,12 @@ def test_each_zone_keeps_its_own_margin_and_objects_and_the_floor_a_small_one():
 def test_a_touchable_zone_has_the_objects_margin_and_a_zone_of_people_covers_the_give():
     zones = [shelf(), shelf(name="aisle", people=True), shelf(name="far", people=True, margin_m=0.2)]
     policy = envelope_with(zones, workspace={"margin_m": 0.05, "touchable": ("shelf",)}).policy
-    assert [zone_margin_m(policy, zone) for zone in policy.workspace.keep_out] == pytest.approx([0.01, 0.085, 0.2])
+    assert [zone_margin_m(policy, zone) for zone in policy.workspace.keep_out] == pytest.approx([0.01, 0.12, 0.2])
 
 
 @pytest.mark.parametrize(
     ("keys", "gap_m", "allowed_mps"),
-    [({}, 0.011, 0.06), ({}, 0.02, 0.15), ({"margin_m": 0.05}, 0.06, 0.15), ({"people": True}, 0.145, 0.11)],
+    [({}, 0.011, 0.06), ({}, 0.02, 0.15), ({"margin_m": 0.05}, 0.06, 0.15), ({"people": True}, 0.18, 0.11)],
 )
 def test_the_speed_allowed_near_a_zone_grows_with_the_clearance(keys, gap_m, allowed_mps):
     envelope = envelope_with([shelf(**keys)], motion={"tracking_error_s": 0.04, "stopping_time_s": 0.06})
@@ -144,8 +144,8 @@ def test_a_policy_that_names_no_wrist_asks_for_every_joint():
 
 
 def test_nearing_people_asks_and_so_does_staying_near_but_leaving_does_not():
-    envelope = envelope_with([shelf(people=True, margin_m=0.1)])
-    near, beside, far = (0.5, 0, 0.23), (0.5, 0.05, 0.23), (0.5, 0, 0.3)
+    envelope = envelope_with([shelf(people=True, margin_m=0.12)])
+    near, beside, far = (0.5, 0, 0.25), (0.5, 0.05, 0.25), (0.5, 0, 0.32)
     assert codes(judge(line(far, near), envelope)) == codes(judge(line(near, beside), envelope)) == ["NEAR_PEOPLE"]
     assert codes(judge(line(near, far), envelope)) == []
 

@@ -35,16 +35,6 @@ class TestInMidMotion:
             run_trial(bench, unnoticed, 0, random.Random(0))
 
 
-@pytest.mark.anyio
-async def test_a_pushed_or_stopped_arm_stays_out_of_the_zones():
-    pytest.importorskip("pinocchio")
-    from evaluation.tracking.runs import run_cell
-
-    runs = await run_cell(0.1, count=4, seed=0, rate_hz=250)
-    assert [run.false_stop for run in runs] == [False] * 4
-    assert 0 < min(run.clearance_m for run in runs) < 0.095, "the pushes must use up some of the margin"
-
-
 def test_the_simulated_arm_is_not_left_hanging_at_the_turn_of_a_swing():
     cell = Cell.for_policy(load_policy(bundled_policy_path()))
     for stop_after_s in np.linspace(0.2, 0.5, 40):

@@ -24,14 +24,15 @@ from armguard_mcp.model.rotations import Array
 
 logger = logging.getLogger(__name__)
 
-_NORMALS = spread_directions(200)
+_NORMALS = spread_directions(64)
 _PATH_SAMPLES = 400
 # A surface leads if the cosine between its normal and its velocity is over this.
 _LEADING = 0.2
 _BEYOND_THE_SURFACE_M = 0.01
 _LEAST_TORQUE_NM = 1.0
-# Of two places that explain the torques about equally well, the one that needs less force is likelier.
-_COST_PER_N = 0.0005
+# Of places that explain the torques equally well, the likeliest needs little force or friction, and meets squarely.
+_COST_PER_N, _SLANT_COST, _GLANCING_COST = 0.0002, 0.03, 0.05
+_FRICTION_LEVER_M = 0.02
 
 
 class _Stored(BaseModel):
@@ -89,22 +90,37 @@ def locate_hit(
         if link.body < (len(heading) if is_at_the_hand else 1):
             continue
         pose, hull = poses[link.body], link.hull_over(step.conditions.opening_m or (0.0, arm.max_opening_m or 0.0))
-        for *local_m, radius_m in link.spheres.tolist():
-            centre_m = pose[:3, :3] @ local_m + pose[:3, 3]
-            linear = np.cross(poses[1:, :3, 2], centre_m - poses[1:, :3, 3])
-            linear[link.body :] = 0.0
-            per_n, velocity = _NORMALS @ linear.T, heading @ linear
-            forces_n = per_n @ torques_nm / ((per_n * per_n).sum(axis=1) + 1e-9)
-            costs = np.linalg.norm(torques_nm - forces_n[:, None] * per_n, axis=1) / np.linalg.norm(torques_nm)
-            leads = (forces_n > 0) & (_NORMALS @ velocity > _LEADING * np.linalg.norm(velocity))
-            costs = np.where(leads, costs + _COST_PER_N * forces_n, math.inf)
-            if costs.min() < least_cost:
-                normal, least_cost = _NORMALS[costs.argmin()], costs.min()
-                own = normal @ pose[:3, :3]
-                depth_m = min(float(hull.outline.extents(own[None])[0] - own @ local_m), radius_m)
-                x, y, z = (centre_m + (depth_m + _BEYOND_THE_SURFACE_M) * normal).round(4).tolist()
-                best = Hit((x, y, z), link.name, utc_text())
+        corners_m = hull.outline.points[:, (_NORMALS @ hull.outline.points[:3]).argmax(axis=1)]
+        middles_m = np.insert(link.spheres[:, :3], 3, 1.0, axis=1).T
+        # The corners, and points half way in, since a flat side has no corner where it is hit.
+        points_m = (pose[:3] @ np.hstack([corners_m, *((corners_m + each[:, None]) / 2 for each in middles_m.T)])).T
+        normals = np.tile(_NORMALS @ pose[:3, :3].T, (1 + len(link.spheres), 1))
+        costs = _costs(poses[1 : link.body + 1], points_m, normals, torques_nm, heading)
+        if costs.min() < least_cost:
+            least_cost, normal = costs.min(), normals[costs.argmin()]
+            beyond_m = (pose[:3] @ corners_m)[:, costs.argmin() % len(_NORMALS)] - points_m[costs.argmin()]
+            depth_m = beyond_m @ normal + hull.outline.radius_m + _BEYOND_THE_SURFACE_M
+            x, y, z = (points_m[costs.argmin()] + depth_m * normal).round(4).tolist()
+            best = Hit((x, y, z), link.name, utc_text())
     return best
+
+
+def _costs(joints: Array, points_m: Array, normals: Array, torques_nm: Array, heading: Array) -> Array:
+    """How badly a force at each point explains the torques, given the poses of the joints that carry the points."""
+    linear = np.zeros((len(points_m), len(torques_nm), 3))
+    linear[:, : len(joints)] = np.cross(joints[:, :3, 2], points_m[:, None] - joints[:, :3, 3])
+    # What the torques leave open of the force is taken to be along the normal.
+    along_nm = (linear @ normals[..., None])[..., 0]
+    normal_n = np.maximum(along_nm @ torques_nm / ((along_nm**2).sum(axis=1) + 1e-6), 0.0)
+    rest_nm = torques_nm - normal_n[:, None] * along_nm
+    grams = linear.swapaxes(1, 2) @ linear + _FRICTION_LEVER_M**2 * np.eye(3)
+    friction_n = np.linalg.solve(grams, linear.swapaxes(1, 2) @ rest_nm[..., None])
+    misfit = np.linalg.norm(rest_nm - (linear @ friction_n)[..., 0], axis=1) / np.linalg.norm(torques_nm)
+    slant = np.linalg.norm(friction_n, axis=(1, 2)) / (normal_n + 1e-6)
+    velocities = heading @ linear
+    facing = (velocities * normals).sum(axis=1) / (np.linalg.norm(velocities, axis=1) + 1e-9)
+    costs: Array = misfit + _SLANT_COST * slant + _GLANCING_COST * (1 - facing) + _COST_PER_N * normal_n
+    return np.where(facing > _LEADING, costs, math.inf)
 
 
 def _torques_nm(

@@ -13,7 +13,7 @@ from armguard_mcp.guard.safety.activities import Activities
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.policy import Policy
 
-_COVERED = {"LARGE_MOTION", "LONG_SWEEP"}
+SPARED = {"LARGE_MOTION", "LONG_SWEEP"}
 # Each step of a plan takes about this much longer than its trajectory, to be admitted and to come to rest.
 _STEP_S = 1.0
 
@@ -87,7 +87,7 @@ class Jobs:
         certificate = action.plan.certificate
         fits = certificate.trajectory.duration_s + _STEP_S * len(certificate.steps) <= self.left_s
         is_inside = bool(bounds_m := certificate.verdict.tcp_bounds_m) and job.holds(*bounds_m)
-        return fits and is_inside and {found.code for found in warnings} <= _COVERED
+        return fits and is_inside and {found.code for found in warnings} <= SPARED
 
     def use(self, call: Call) -> None:
         """Let through a call that the job covers."""
