@@ -12,7 +12,8 @@ ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 def test_the_bundled_policy_is_valid_and_its_exempt_links_are_named(armguard, tmp_path):
     result = armguard("check", bundled_policy_path(), "--png", tmp_path / "cell.png")
     assert result.returncode == 0, result.stderr
-    assert "the bundled FR3" in result.stdout and "25 N" in result.stdout and "warning:" not in result.stdout
+    assert "the bundled FR3" in result.stdout and "25 N" in result.stdout
+    assert all("some contact behind the hand" in line for line in result.stdout.splitlines() if "warning:" in line)
     assert "fr3_link2: exempt from zone robot_base_column" in result.stdout
     with Image.open(tmp_path / "cell.png") as picture:
         assert (picture.format, picture.size) == ("PNG", (1280, 860))

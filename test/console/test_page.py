@@ -72,6 +72,7 @@ async def test_an_operator_approves_one_plan_denies_another_and_stops_a_third(st
 
 
 async def test_a_click_meant_for_one_request_does_not_approve_the_next(stack, agent, page):
+    await page.set_viewport_size({"width": 1440, "height": 1100})  # where the button keeps its place
     await page.fill("#operator", "tester")
     _, first = await ask(agent, page, 0.1)
     await expect(page.locator("#approve")).to_be_enabled()
