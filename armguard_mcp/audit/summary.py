@@ -277,13 +277,15 @@ class _Story:
         self._collisions.add(f"cleared by {quoted(record['operator'], 30)}", len(record["collisions"]))
 
     def _estop(self, record: Record) -> None:
-        source = record.get("source")
-        who = quoted(name, 30) if (name := record.get("operator")) else _WHO.get(str(source), "someone")
-        self._stoppers.add(f"e-stops by {_WHO.get(str(source), 'someone')}")
-        reason = one_line(record["reason"], _WIDTH) if source == "server" else quoted(record["reason"], 60)
-        if not self._is_latched:  # the first reason is the cause
-            self._stops.append(f"{_time(record['ts'])}  {who}: {reason}")
-        self._is_latched = True
+        if self._is_latched:  # the first reason is the cause
+            return
+        self._is_latched, source = True, _WHO.get(str(record.get("source")), "someone")
+        who = quoted(name, 30) if (name := record.get("operator")) else source
+        reason = (
+            one_line(record["reason"], _WIDTH) if record.get("source") == "server" else quoted(record["reason"], 60)
+        )
+        self._stoppers.add(f"e-stops by {source}")
+        self._stops.append(f"{_time(record['ts'])}  {who}: {reason}")
 
     def _estop_reset(self, record: Record) -> None:
         self._resets += 1

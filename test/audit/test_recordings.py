@@ -1,9 +1,12 @@
 """What a guard records of its executions, read back by the `mcap` library's own decoder."""
 
+import asyncio
 import base64
 import json
 import math
+import os
 import shutil
+import signal
 import threading
 from dataclasses import replace
 from importlib.util import find_spec
@@ -15,10 +18,11 @@ import pytest
 from armguard_mcp.audit import AuditError, read_records, verify
 from armguard_mcp.audit.commands import verify_command
 from armguard_mcp.audit.recordings import archive, messages, writing_thread
-from armguard_mcp.audit.recordings.bag import BagWriter, read_bag
+from armguard_mcp.audit.recordings.bag import BagWriter
 from armguard_mcp.audit.recordings.files import folder_of
 from armguard_mcp.audit.recordings.reader import Recording
 from armguard_mcp.audit.recordings.writer import RecordingWriter
+from armguard_mcp.cli.operator import main
 from armguard_mcp.console.history import History
 from armguard_mcp.contract.results import Snapshot
 from armguard_mcp.envelope import Conditions
@@ -26,10 +30,14 @@ from armguard_mcp.guard.safety.ports import SceneListing
 from armguard_mcp.guard.service import recorder
 from armguard_mcp.model.objects import NO_TURN, Attachment, SceneObject, Shape, position_and_xyzw
 from armguard_mcp.model.surfaces import patches_of
+from armguard_mcp.paths import share_folder
+from support.actuations import ACTUATIONS, INSERT
 from support.agent import eventually
 from support.bench import Bench
 from support.meshes import room
+from support.policies import write_policy
 from support.recorded import CAMERA, decoded, recordings_in, shared_story
+from support.stack import EMBEDDED, Stack
 
 pytestmark = pytest.mark.anyio
 needs_decoder = pytest.mark.skipif(not find_spec("mcap_ros2"), reason="mcap-ros2-support is not installed")
@@ -156,6 +164,8 @@ def test_an_edited_or_removed_file_fails_verification(copy, capsys, harm, word, 
 async def test_an_edit_is_not_sealed_anew_by_posing_as_a_crash(copy):
     flip_a_bit(path := copy.file("turn"))
     path.rename(f"{path}.part")
+    with pytest.raises(AuditError, match="was edited"):
+        History(None, copy.log).playback(path.name)
     async with Bench(copy.folder).running():
         pass
     assert [reason for _, reason in verify(copy.log).files.faults] == [
@@ -177,16 +187,41 @@ async def test_what_a_crash_cut_short_plays_and_is_sealed_at_the_next_start(stor
     assert (record["file"], record["plan_id"]) == (name, story.plan_ids["place"]) and record["unfinished"]
 
 
-async def test_a_running_motion_is_on_disk_before_it_ends(tmp_path):
-    async with Bench(tmp_path, speed=1).running() as bench:
-        call = bench.start(
-            bench.call("execute_plan", plan_id=(await bench.plan(0.5, velocity_scaling=0.01))["plan_id"])
-        )
-        (path,) = await eventually(lambda: list(folder_of(tmp_path / "audit.jsonl").glob("*[0-9a-f].mcap.part")))
-        await eventually(lambda: sum(topic == messages.WRENCH for topic, _ in read_bag(path)) > 20)
-        assert not call.done()
-        await bench.call("stop_motion")
-        await call
+async def test_a_guard_that_is_killed_in_a_motion_leaves_that_motion_to_be_played():
+    with Stack(EMBEDDED, sim_speed=1) as stack:
+        log = stack.state_dir / "audit.jsonl"
+        async with stack.connect() as agent:
+            plan = await agent.plan_joint(0, 0.5, velocity_scaling=0.05)
+            call = agent.start("execute_plan", plan_id=plan["plan_id"])
+            await eventually(lambda: stack.sim.send("state")["positions_rad"][0] > 0.15)
+            os.kill(stack.guard.pid, signal.SIGKILL)
+            await asyncio.gather(call, return_exceptions=True)
+        (row,) = History(None, log).page("", "")["rows"]
+        assert verify(log).ok and (row["state"], row["plan_id"]) == ("unsealed", plan["plan_id"])
+        assert Recording.read(folder_of(log) / f"{row['file']}.part").positions_rad.values[-1, 0] > 0.05
+
+
+@pytest.mark.parametrize("robot", ["fr3", "ur5e"])
+async def test_a_skill_and_another_arm_are_played_exported_and_judged(tmp_path, robot, capsys):
+    base, changes = (
+        share_folder() / "config" / f"{robot}.yaml",
+        {"skills": {"insert": INSERT}} if robot == "fr3" else {},
+    )
+    async with Bench(tmp_path / "state", changes, speed=4, base_policy=base).running() as bench:
+        if changes:
+            call = await ACTUATIONS["skill"].start(bench)
+            await bench.call("stop_motion")
+            await call
+        else:
+            await move(bench)
+    (record,), log = recordings_in(bench.folder), bench.folder / "audit.jsonl"
+    played = History(None, log).playback(record["file"])
+    assert played["frames"] and played["force"]["limits"][0][1] == (
+        INSERT["max_force_n"] if changes else bench.policy.force.max_contact_force_n
+    )
+    assert main(["audit", "export", str(log), "--mcap", str(tmp_path / "a.mcap")]) == 0
+    assert main(["check", str(write_policy(tmp_path / "p.yaml", changes, base)), "--against", str(log)]) == 0
+    assert ": 1 the same." in capsys.readouterr().out
 
 
 async def test_the_cap_drops_the_oldest_recordings_and_no_record_and_verify_tells_that_from_removal(copy, capsys):

@@ -17,6 +17,7 @@ from pathlib import Path
 from armguard_mcp.audit.errors import AuditError
 from armguard_mcp.audit.log import RESERVE_BYTES, AuditLog
 from armguard_mcp.audit.recordings import files
+from armguard_mcp.audit.recordings.inventory import without_record
 from armguard_mcp.audit.recordings.reader import unsealed_record
 from armguard_mcp.audit.recordings.setups import keep_setup
 from armguard_mcp.audit.recordings.writer import RecordingWriter
@@ -123,10 +124,14 @@ class Archive:
         """Take stock of the folder, and seal what the last guard left open."""
         if not self._folder.is_dir():
             return
+        marked = files.marked_unsealed(self._folder)
+        unsealed = without_record(self._audit.path, marked)
+        for name in set(marked).difference(unsealed):  # a crash came between its record and its name
+            (self._folder / f"{name}{files.UNSEALED}").rename(self._folder / name)
         for path in sorted(self._folder.iterdir()):
             if files.is_recording_name(path.name):
                 self._count(path.name, path.stat().st_size)
-        for name in files.unsealed(self._folder):
+        for name in unsealed:
             fields = unsealed_record(self._folder, name) | {"unfinished": "the guard ended while it was written"}
             self._tie(self._folder / f"{name}{files.UNSEALED}", fields)
         self._drop_oldest()

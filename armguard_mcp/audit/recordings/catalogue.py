@@ -8,7 +8,7 @@ from typing import Any
 from armguard_mcp.audit.errors import AuditError
 from armguard_mcp.audit.reading import newest_records
 from armguard_mcp.audit.recordings import files
-from armguard_mcp.audit.recordings.inventory import dropped_by
+from armguard_mcp.audit.recordings.inventory import dropped_by, without_record
 from armguard_mcp.audit.recordings.reader import unsealed_record
 from armguard_mcp.audit.selection import Period
 
@@ -28,9 +28,8 @@ class Entry:
 
     @property
     def opened_at(self) -> str:
-        """When its first picture was taken or, without one, when the execution began. Its name says so."""
-        name = self.record["file"]
-        return f"{name[:4]}-{name[4:6]}-{name[6:11]}:{name[11:13]}:{name[13:15]}.{name[15:19]}"
+        """When its first picture was taken or, without one, when the execution began."""
+        return files.opened_at(self.record["file"])
 
     @property
     def started_at(self) -> str:
@@ -53,9 +52,8 @@ def newest_first(log_path: Path) -> Iterator[Entry]:
     """Yield every recording that a log names or has yet to. Raises `AuditError` if the log cannot be read."""
     log_path = log_path.resolve()
     folder, dropped = files.folder_of(log_path), set[str]()
-    # A file keeps its mark until just after its record is written, and for longer if the guard crashes in between.
     unsealed = set[str]()
-    for name in reversed(files.unsealed(folder)):
+    for name in reversed(without_record(log_path, files.marked_unsealed(folder))):
         try:
             yield Entry(folder, unsealed_record(folder, name))
             unsealed.add(name)

@@ -41,8 +41,13 @@ def is_recording_name(name: object) -> bool:
     return isinstance(name, str) and bool(_RECORDING_NAME.fullmatch(name))
 
 
-def unsealed(folder: Path) -> list[str]:
-    """Name the recordings that are being written, or that a crash cut short, oldest first."""
+def opened_at(name: str) -> str:
+    """Return when a recording was begun, as the log writes times."""
+    return f"{name[:4]}-{name[4:6]}-{name[6:11]}:{name[11:13]}:{name[13:15]}.{name[15:19]}"
+
+
+def marked_unsealed(folder: Path) -> list[str]:
+    """Name the recordings whose files bear the mark, oldest first. The log may have sealed one all the same."""
     names = (path.name.removesuffix(UNSEALED) for path in folder.glob(f"*{UNSEALED}"))
     return sorted(filter(is_recording_name, names))
 

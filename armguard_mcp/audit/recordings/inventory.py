@@ -51,7 +51,7 @@ class Inventory:
         if event == files.SETUP:
             self._setups.setdefault(str(record.get("setup_hash")), seq)
         elif event == files.RECORDING:
-            # A crash can have a file sealed twice. The first hash counts, so that no edit can be sealed anew.
+            # The first hash counts, so that no edit can be sealed anew.
             self._kept.setdefault(name := str(record.get("file")), (seq, record.get("sha256")))
             self._unnamed.discard(name)
         elif event == files.DROPPED:
@@ -81,9 +81,21 @@ class Inventory:
             except files.NotAsRecorded as fault:
                 faults[setup_hash] = seq, str(fault)
         report.faults = sorted(faults.values())
-        report.unsealed = sum(name not in self._kept for name in files.unsealed(self._folder))
+        report.unsealed = sum(name not in self._kept for name in files.marked_unsealed(self._folder))
         report.unknown = sum((self._folder / name).exists() for name in self._unnamed)
         return report
+
+
+def without_record(log_path: Path, names: list[str]) -> list[str]:
+    """Return those of some recordings that the log has not sealed. It is read back only to when the first began."""
+    since, sealed = min(map(files.opened_at, names), default="~").encode(), set[object]()
+    for line in read_backwards(log_path):
+        ts, event = chain.time_and_event(line)
+        if ts and ts < since:
+            break
+        if event == files.RECORDING.encode():
+            sealed.add(str((chain.parse(line) or {}).get("file")))
+    return [name for name in names if name not in sealed]
 
 
 def dropped_by(record: Record) -> list[str]:
