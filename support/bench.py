@@ -30,8 +30,8 @@ class InlineWorker:
     async def start(self, policy, arm, *, lazily=False):
         self._subject = functools.cache(lambda: self._build(policy, arm))
 
-    async def run(self, task, *args):
-        return task(self._subject(), *args)
+    async def run(self, task, *args, **kwargs):
+        return task(self._subject(), *args, **kwargs)
 
     async def close(self):
         pass

@@ -1,10 +1,10 @@
 """The arguments of each tool. Bounds that depend on the policy are added to the schemas by the guard."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema, model_validator
 
-from armguard_mcp.contract.shapes import Position, Quaternion, Region, Shape, Vector3
+from armguard_mcp.contract.shapes import Position, Quaternion, Region, Shape, Size, Vector3
 
 MAX_WAYPOINTS = 50
 
@@ -30,6 +30,35 @@ class AuditTail(Shape):
 
 class CameraSnapshot(Shape):
     topic: Name
+
+
+class Locate(CameraSnapshot):
+    u: float = Field(ge=0, description="Column in the snapshot as sent, from the left")
+    v: float = Field(ge=0, description="Row, from the top")
+    box: list[Annotated[float, Field(ge=-1e5, le=1e5)]] | None = Field(
+        None, min_length=4, max_length=4, description="[left, top, right, bottom] round the whole thing at u, v"
+    )
+    height_m: float | None = Field(
+        None, ge=-100, le=100, description="Ignore depth, and take the point to be at this z"
+    )
+    stamp: float | None = Field(None, description="Of the snapshot; default: the topic's last")
+
+    @model_validator(mode="after")
+    def _box_holds_the_pixel(self) -> Self:
+        if self.box and not (self.box[0] <= self.u <= self.box[2] and self.box[1] <= self.v <= self.box[3]):
+            raise ValueError("box is [left, top, right, bottom], and u, v must lie in it")
+        return self
+
+
+class ForgetObject(Shape):
+    name: Name
+
+
+class DeclareObject(ForgetObject):
+    position: Position
+    size: Size = Field(description="Full edge lengths")
+    orientation: Quaternion | None = None
+    shape: Literal["box", "cylinder"] = Field("box", description="A cylinder stands along its z")
 
 
 class Scaled(Shape):

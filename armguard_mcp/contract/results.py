@@ -115,11 +115,18 @@ class RosGraph(Shape):
     actions: list[str]
 
 
+class Box(Shape):
+    position: Vector3
+    orientation: Quaternion
+    size: Vector3
+
+
 class Object(Shape):
     name: str
     position: Vector3
     orientation: Quaternion
     size: Vector3
+    declared: bool
 
 
 class Objects(Shape):
@@ -145,8 +152,23 @@ class Picture(Shape):
 
 class Snapshot(Picture):
     topic: str
+    frame_id: str
     stamp: Number
     downscaled: bool
+    source_width: int
+    source_height: int
+    has_depth: bool
+    depth_range_m: list[Number] | None
+
+
+class Location(Shape):
+    frame_id: str
+    position: Vector3
+    method: Literal["depth", "floor", "height"]
+    object: Box | None
+    camera_position: Vector3
+    stamp: Number
+    notes: list[str]
 
 
 class Preview(Picture):

@@ -52,6 +52,14 @@ class Position(Vector3):
         return self
 
 
+class Size(Vector3):
+    @model_validator(mode="after")
+    def _in_metres(self) -> Self:
+        if not 0.0005 <= min(self.xyz) <= max(self.xyz) <= 3:
+            raise ValueError("each side is in metres, from 0.0005 to 3")
+        return self
+
+
 class Region(Shape):
     min: Position
     max: Position

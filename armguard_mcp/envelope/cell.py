@@ -18,9 +18,10 @@ from armguard_mcp.envelope.exemptions import (
 from armguard_mcp.envelope.scene import Berth, Pair
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Link, load_links, shapeless_links
-from armguard_mcp.model.objects import SceneObject, position_and_xyzw
+from armguard_mcp.model.gripper import Gripper
+from armguard_mcp.model.objects import NO_TURN, SceneObject, position_and_xyzw
 from armguard_mcp.model.obstacles import Obstacle
-from armguard_mcp.model.payload import object_label
+from armguard_mcp.model.payload import Payload, object_label
 from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery
 from armguard_mcp.model.rotations import pose_matrix
 from armguard_mcp.model.stretches import bare_stretches
@@ -48,10 +49,10 @@ class Thing(Obstacle):
 @lru_cache(_KEPT_OBJECTS)
 def things_of(found: SceneObject) -> tuple[Thing, ...]:
     """The obstacles that an object makes."""
-    things, name = [], object_label(found.name)
+    things, name = [], object_label(found.name, found.is_declared)
     for shape, pose in found.parts():
         x, y, z = (side_m / 2 for side_m in shape.size_m)
-        box = SceneObject(found.name, *position_and_xyzw(pose), shape.size_m)
+        box = SceneObject(found.name, *position_and_xyzw(pose), shape.size_m, is_declared=found.is_declared)
         if shape.kind == "sphere":
             things.append(Thing(name, pose, radius_m=x, source=box))
         elif shape.kind == "cylinder":
@@ -59,6 +60,20 @@ def things_of(found: SceneObject) -> tuple[Thing, ...]:
         else:
             things.append(Thing(name, pose, (x, y, z), hull=shape.surface.hull if shape.surface else None, source=box))
     return tuple(things)
+
+
+def is_declared(obstacle: object) -> bool:
+    """Whether an obstacle is there on the agent's word alone."""
+    return isinstance(obstacle, Thing) and obstacle.source.is_declared
+
+
+def payload_box(policy: Policy, gripper: Gripper | None) -> Payload | None:
+    """The policy's box round a held thing of unknown shape. Unless the policy places it, it is between the pads."""
+    if (limits := policy.gripper) is None:
+        return None
+    if gripper is None or "payload_center_m" in limits.model_fields_set:
+        return Payload(None, limits.payload_center_m, NO_TURN, limits.payload_size_m)
+    return Payload(None, tuple(gripper.middle_m.tolist()), NO_TURN, limits.payload_size_m)
 
 
 class Cell(NamedTuple):

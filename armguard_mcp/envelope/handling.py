@@ -3,10 +3,12 @@
 Fingers may pass close by an object that they straddle, and a load may leave or meet its support vertically.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
-from armguard_mcp.envelope.cell import Thing
+from armguard_mcp.envelope.cell import Thing, is_declared
 from armguard_mcp.envelope.collisions import MOTION_PAD_M, POSTURE_PAD_M, too_close
 from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.scene import Pair
@@ -61,19 +63,23 @@ def finger_violations(
 
 
 def fall_m(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: float) -> float:
-    """How far what the hand holds is above what lies below it. `ground_m` counts where nothing does."""
+    """How far what the hand holds is above what lies below it. `ground_m` counts where nothing does.
+
+    A declared object lies below only another, so the agent's word never moves an object of the scene.
+    """
     # Of a thing of unknown shape, only the part between the fingers is sure to be there.
     gripper = world.sweeper.arm.gripper
     pads_m = tcp_pose[:3, 3] + (tcp_pose[:3, :3] @ gripper.middle_m if gripper else 0.0)
     points_m = pads_m[None] if held.name is None else corners_m(held.placed(tcp_pose))
     lowest_m = np.array([*points_m.mean(axis=0)[:2], points_m[:, 2].min()])
-    tops_m = [top_m(support) for support in world.supports if lies_under(support, lowest_m, _SUNK_AT_REST_M)]
+    supports = [each for each in world.supports if held.is_declared or not is_declared(each)]
+    tops_m = [top_m(support) for support in supports if lies_under(support, lowest_m, _SUNK_AT_REST_M)]
     return float(lowest_m[2] - max(tops_m, default=ground_m))
 
 
 def drop_violations(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: float) -> list[Violation]:
-    """DROP, if letting go here is too far above what lies below."""
-    height_m = fall_m(world, held, tcp_pose, ground_m)
+    """DROP, if letting go here is too far above what lies below. It is judged as if nothing were declared."""
+    height_m = fall_m(world, held if held.is_known else replace(held, name=None, is_declared=False), tcp_pose, ground_m)
     if height_m <= MAX_DROP_M:
         return []
     what = "whatever is between the fingers" if held.name is None else held.label
@@ -81,6 +87,8 @@ def drop_violations(world: CollisionWorld, held: Payload, tcp_pose: Array, groun
         f"Opening the hand here lets {what} fall about {100 * height_m:.0f} cm. Letting go at most "
         f"{100 * MAX_DROP_M:g} cm above what lies below needs no approval."
     )
+    if held.is_declared or any(map(is_declared, world.supports)):
+        message += " Declared objects do not count: this is from the fingers, to what the operator lists."
     return report("DROP", message, height_m=height_m, limit=MAX_DROP_M)
 
 
@@ -120,7 +128,11 @@ def _meets_vertically(
         return bool(rests) and moves_along(path_m[: until + 1], _UP, LEAVING_SLOPE)
 
     def lands(since: int) -> bool:
-        return bool(heights_m[-1] >= -_SUNK_WHEN_SET_M) and moves_along(path_m[since:][::-1], _UP, LEAVING_SLOPE)
+        # The policy's box reaches below a smaller thing. It may come down as it may rise: at a creep, under the TCP.
+        is_above = pair.link is world.stand_in and lies_under(support, sweep.tcp_m[-1], _SUNK_AT_REST_M)
+        return bool(is_above or heights_m[-1] >= -_SUNK_WHEN_SET_M) and moves_along(
+            path_m[since:][::-1], _UP, LEAVING_SLOPE
+        )
 
     end, above = len(heights_m) - 1, np.flatnonzero(heights_m >= margin_m + POSTURE_PAD_M).tolist()
     if not above:

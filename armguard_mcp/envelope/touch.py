@@ -45,13 +45,13 @@ def aim(
     world: CollisionWorld, conditions: Conditions, poses: Array, opening_m: Opening, direction: Array
 ) -> Aim | None:
     """The touchable surface that the hand meets first along `direction`. None unless it meets one within 45°."""
-    # The box around a thing of unknown shape may reach far beyond the thing.
-    unsure = world.payload if conditions.held and conditions.held.name is None else None
+    # The box around a thing of unknown shape may reach far beyond the thing, and so may a declared one.
+    unsure = (world.payload, world.stand_in) if conditions.held and not conditions.held.is_known else ()
     aims = [
         found
         for surface in world.touchable
         for link in world.hand
-        if link is not unsure and (found := _advance(link.hull_over(opening_m), poses[-1, 0], direction, surface))
+        if link not in unsure and (found := _advance(link.hull_over(opening_m), poses[-1, 0], direction, surface))
     ]
     first = min(aims, key=lambda found: found.travel_m, default=None)
     return first if first and first.inward @ direction >= _SQUARELY else None

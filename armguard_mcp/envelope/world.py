@@ -8,7 +8,17 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from armguard_mcp.envelope.cell import Floor, Home, Thing, build_cell, is_ignored, things_of, zone_obstacle
+from armguard_mcp.envelope.cell import (
+    Floor,
+    Home,
+    Thing,
+    build_cell,
+    is_declared,
+    is_ignored,
+    payload_box,
+    things_of,
+    zone_obstacle,
+)
 from armguard_mcp.envelope.collisions import POSTURE_PAD_M, CollisionRules
 from armguard_mcp.envelope.pace import SLOW_ZONE_PAD_M, Pace
 from armguard_mcp.envelope.scene import Berth, Pair, Scene
@@ -41,7 +51,8 @@ class CollisionWorld:
         scene: Its obstacles are the other links, then the zones and the floor, then the objects.
         slow_zones: The same links, and the policy's slow zones in its order.
         payload: What the hand holds, as a link.
-        loads: That, and what the scene has attached to the arm.
+        stand_in: The policy's payload box, if that is a declared object. Only declared objects need not keep from it.
+        loads: Those, and what the scene has attached to the arm.
         hand: The links that move with the TCP, the payload among them.
         touchable: The surfaces that the policy lets a touch reach.
         supports: What a held thing may be lifted from and set on: those, the floor and the objects.
@@ -54,6 +65,7 @@ class CollisionWorld:
     sweeper: Sweeper
     collisions: CollisionRules
     payload: Link | None
+    stand_in: Link | None
     loads: tuple[Link, ...]
     hand: tuple[Link, ...]
     touchable: tuple[Obstacle, ...]
@@ -108,6 +120,7 @@ class CollisionWorlds:
         appended = sum(len(things_of(found)) for found in after.objects[len(before.objects) :])
         new = {*moved, *obstacles[len(obstacles) - appended :]}
         proven = {(link, obstacle) for link in links for obstacle in obstacles if obstacle not in new}
+        proven |= _unchecked(world.stand_in, new)
         return self._with_scene(
             world, Scene(links, obstacles, proven | self._exempt(links, new), (), world.scene.berths)
         )
@@ -131,14 +144,18 @@ class CollisionWorlds:
         policy, arm, cell, last = self._policy, self._arm, self._cell, len(self._arm.joint_names)
         payload = held.link(arm) if held else None
         attached_links = [self._attached_link(attachment) for attachment in attached]
-        loads = (*attached_links, *filter(None, [payload]))
+        box = payload_box(policy, arm.gripper) if held and held.is_declared else None
+        stand_in = box.link(arm) if box else None
+        in_hand = [link for link in (stand_in, payload) if link]
+        loads = (*attached_links, *in_hand)
         links = [*cell.links, *loads]
         others = self._other_links((0.0,) * len(self.other_joints))
         # Obstacles are told apart by identity, and one object may be listed twice.
         things = [copy.copy(thing) for found in objects for thing in things_of(found)]
         obstacles = [*others, *cell.obstacles, *things]
         exempt = {(links[link], obstacles[obstacle]) for link, obstacle in expected} | self._exempt(links, obstacles)
-        pairs = [Pair(payload, link) for link in cell.links if link.body < last] if payload else []
+        exempt |= _unchecked(stand_in, things)
+        pairs = [Pair(load, link) for load in in_hand for link in cell.links if link.body < last]
         pairs += [
             Pair(load, link) if link.body < load.body else Pair(link, load)
             for attachment, load in zip(attached, attached_links, strict=True)
@@ -158,6 +175,7 @@ class CollisionWorlds:
             Sweeper(arm, lever_arms_m(arm, links)),
             CollisionRules(self._policy, scene, payload),
             payload,
+            stand_in,
             loads,
             hand=tuple(link for link in links if link.body == last),
             touchable=tuple(touchable),
@@ -184,6 +202,10 @@ class CollisionWorlds:
             return link.body == 0 or (link.body == 1 and self._home.stands_in(link, obstacle))
 
         return {(link, obstacle) for link in links for obstacle in obstacles if is_exempt(link, obstacle)}
+
+
+def _unchecked(stand_in: Link | None, obstacles: Collection[Obstacle]) -> set[tuple[Link, Obstacle]]:
+    return {(stand_in, each) for each in obstacles if is_declared(each)} if stand_in else set()
 
 
 def _contents(conditions: Conditions) -> _Contents:

@@ -30,7 +30,8 @@ class SceneObject:
     """A box in the base frame: its centre, its orientation and its full edge lengths.
 
     With `shapes`, the box only bounds the object. The name is untrusted text, on one line of at most
-    `MAX_NAME_CHARS`. Two objects may share it.
+    `MAX_NAME_CHARS`. Two objects may share it. One that `is_declared` is there on the agent's word alone, so it may be
+    an obstacle or a load, but must never excuse anything.
     """
 
     name: str
@@ -38,6 +39,7 @@ class SceneObject:
     xyzw: tuple[float, ...]
     size_m: tuple[float, ...]
     shapes: tuple[Shape, ...] = ()
+    is_declared: bool = False
 
     def parts(self) -> list[tuple[Shape, Array]]:
         """Each shape with its pose, in the frame that the object is given in."""
@@ -48,7 +50,7 @@ class SceneObject:
     def moved(self, frame_pose: Array) -> "SceneObject":
         """The same object, given in the frame in which its own has this pose."""
         pose = frame_pose @ pose_matrix(self.position_m, self.xyzw)
-        return SceneObject(self.name, *position_and_xyzw(pose), self.size_m, self.shapes)
+        return SceneObject(self.name, *position_and_xyzw(pose), self.size_m, self.shapes, self.is_declared)
 
 
 @dataclass(frozen=True, slots=True)

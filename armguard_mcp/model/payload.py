@@ -28,11 +28,17 @@ class Payload:
     xyzw: tuple[float, ...]
     size_m: tuple[float, ...]
     shapes: tuple[Shape, ...] = ()
+    is_declared: bool = False
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the scene vouches for its shape."""
+        return self.name is not None and not self.is_declared
 
     @property
     def label(self) -> str:
         """Its name in a message."""
-        return "the payload box" if self.name is None else f"the held {object_label(self.name)}"
+        return "the payload box" if self.name is None else f"the held {object_label(self.name, self.is_declared)}"
 
     def link(self, arm: Arm) -> Link:
         """The box as one more link of the arm."""
@@ -42,18 +48,18 @@ class Payload:
     def placed(self, tcp_pose: Array) -> SceneObject:
         """The box in the base frame."""
         pose = tcp_pose @ pose_matrix(self.position_m, self.xyzw)
-        return SceneObject(self.name or "", *position_and_xyzw(pose), self.size_m, self.shapes)
+        return SceneObject(self.name or "", *position_and_xyzw(pose), self.size_m, self.shapes, self.is_declared)
 
 
-def object_label(name: str) -> str:
+def object_label(name: str, is_declared: bool = False) -> str:
     """A scene object's name for a message, quoted and cut short because it is untrusted text."""
-    return f"object {quoted(name, 40)}"
+    return f"{'declared ' * is_declared}object {quoted(name, 40)}"
 
 
 def payload_of(thing: SceneObject, tcp_pose: Array) -> Payload:
     """An object as the hand holds it, with the TCP at this pose."""
     pose = inverse_pose(tcp_pose) @ pose_matrix(thing.position_m, thing.xyzw)
-    return Payload(thing.name, *position_and_xyzw(pose), thing.size_m, thing.shapes)
+    return Payload(thing.name, *position_and_xyzw(pose), thing.size_m, thing.shapes, thing.is_declared)
 
 
 def up_in(tcp_pose: Array) -> tuple[float, ...]:

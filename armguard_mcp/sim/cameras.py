@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ImageColor
 
-from armguard_mcp.guard.safety.ports import CameraFrame
+from armguard_mcp.guard.safety.ports import Calibration, CameraFrame
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.picture import Figure, Solid
@@ -18,6 +18,12 @@ from armguard_mcp.sim.cell import Cell
 from armguard_mcp.sim.things import TABLE
 
 PINHOLE = Pinhole(640, 480, 525.0, 320.0, 240.0)
+CALIBRATION = Calibration(
+    *PINHOLE[:2],
+    k=(PINHOLE.focal_px, 0.0, PINHOLE.cx_px, 0.0, PINHOLE.focal_px, PINHOLE.cy_px, 0.0, 0.0, 1.0),
+    p=(PINHOLE.focal_px, 0.0, PINHOLE.cx_px, 0.0, 0.0, PINHOLE.focal_px, PINHOLE.cy_px, 0.0, 0.0, 0.0, 1.0, 0.0),
+    d=(0.0,) * 5,
+)
 MIN_DEPTH_M, MAX_DEPTH_M = 0.07, 10.0
 
 _ARM_COLOUR = (235, 235, 235)
@@ -39,6 +45,7 @@ class Block(NamedTuple):
 class View:
     """What a camera sees at one instant. Nothing in it changes with the cell, so another thread may render it."""
 
+    frame_id: str
     pose: Array
     on_wrist: bool
     arm: Arm
@@ -48,13 +55,16 @@ class View:
     blocks: list[Block]
 
     def colour(self, stamp_s: float) -> CameraFrame:
-        return _frame("rgb8", 3, self._photo.colour().tobytes(), stamp_s)
+        return self._frame("rgb8", 3, self._photo.colour().tobytes(), stamp_s)
 
     def depth(self, stamp_s: float) -> CameraFrame:
         """Millimetres along the optical axis, pixel for pixel with the colour. Zero is no reading."""
         depth_m = self._photo.depth_m()
         depth_m[(depth_m < MIN_DEPTH_M) | (depth_m > MAX_DEPTH_M)] = 0.0
-        return _frame("16UC1", 2, (1000 * depth_m + 0.5).astype("<u2").tobytes(), stamp_s)
+        return self._frame("16UC1", 2, (1000 * depth_m + 0.5).astype("<u2").tobytes(), stamp_s)
+
+    def _frame(self, encoding: str, pixel_bytes: int, data: bytes, stamp_s: float) -> CameraFrame:
+        return CameraFrame(encoding, *PINHOLE[:2], pixel_bytes * PINHOLE.width_px, data, stamp_s, self.frame_id)
 
     @functools.cached_property
     def _photo(self) -> Photo:
@@ -65,10 +75,6 @@ class View:
             elif not (self.on_wrist and part.link.body == len(self.positions_rad)):  # it may be inside one of these
                 surfaces.append(Surface(triangles, _ARM_COLOUR))
         return Photo(PINHOLE, self.pose, surfaces)
-
-
-def _frame(encoding: str, pixel_bytes: int, data: bytes, stamp_s: float) -> CameraFrame:
-    return CameraFrame(encoding, PINHOLE.width_px, PINHOLE.height_px, pixel_bytes * PINHOLE.width_px, data, stamp_s)
 
 
 def _triangles(box: Box) -> Array:
@@ -115,7 +121,7 @@ class Camera:
             for thing in cell.things.by_name.values()
         ]
         joints = tuple(cell.dynamics.positions_rad), cell.hand.width_m, dict(cell.other_joints.positions)
-        return View(self.pose(cell), self.on_wrist, cell.arm, *joints, blocks)
+        return View(self.frame, self.pose(cell), self.on_wrist, cell.arm, *joints, blocks)
 
 
 OVERVIEW = Camera("camera_color_optical_frame", False, _looking((1.45, -0.75, 0.95), (0.3, 0.0, 0.3), (0, 0, 1)))
@@ -129,14 +135,3 @@ def camera_for(topic: str) -> Camera:
 
 def is_depth(topic: str) -> bool:
     return "depth" in topic.split("/")[-2:][0]
-
-
-def depth_topic(topic: str) -> str | None:
-    """Where RealSense's driver puts the depth that is aligned to `NAME/color/IMAGE`."""
-    name, found, _ = topic.rpartition("/color/")
-    return f"{name}/aligned_depth_to_color/image_raw" if found else None
-
-
-def info_topic(topic: str) -> str:
-    """Where ROS keeps an image topic's intrinsics."""
-    return f"{topic.rpartition('/')[0]}/camera_info"

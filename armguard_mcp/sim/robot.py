@@ -5,13 +5,14 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.controllers import classify
+from armguard_mcp.guard.perception.topics import NO_DEPTH_TOPIC, depth_topic
 from armguard_mcp.guard.safety import ports
 from armguard_mcp.guard.wrenches import wrench_sample
 from armguard_mcp.model.gripper import Gripper
@@ -20,7 +21,7 @@ from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.policy import Policy
 from armguard_mcp.policy.skills import Value
 from armguard_mcp.sim import insertion
-from armguard_mcp.sim.cameras import CAMERAS, camera_for, is_depth
+from armguard_mcp.sim.cameras import CALIBRATION, CAMERAS, camera_for, is_depth
 from armguard_mcp.sim.cell import STEP_S, Cell
 from armguard_mcp.sim.clock import Pace, StallFreeClock
 from armguard_mcp.sim.controller_manager import Reply
@@ -258,11 +259,17 @@ class SimRobot:
         if not reply.ok:
             raise RobotError(f"{endpoint} failed: {reply.message}")
 
-    async def camera_frame(self, topic: str) -> ports.CameraFrame:
+    async def camera_exposure(self, topic: str) -> ports.Exposure:
         if "camera_silent" in self.cell.faults:
             await self._expect(None, topic, self._ros2.camera_timeout_s)
-        view = camera_for(topic).view(self.cell)
-        return await asyncio.to_thread(view.depth if is_depth(topic) else view.colour, self._stamp_s())
+        view, stamp_s = camera_for(topic).view(self.cell), self._stamp_s()
+        frame = await asyncio.to_thread(view.depth if is_depth(topic) else view.colour, stamp_s)
+        depth = await asyncio.to_thread(view.depth, stamp_s) if depth_topic(topic) else NO_DEPTH_TOPIC
+        return ports.Exposure(frame, CALIBRATION, depth)
+
+    async def mounting(self, frame: str, links: Collection[str]) -> tuple[str, Array]:
+        camera, arm = next(each for each in CAMERAS if each.frame == frame), self.cell.arm
+        return arm.ee_frame if camera.on_wrist else arm.base_frame, camera.mounting
 
     async def external_transform(self, target_frame: str, source_frame: str) -> Array:
         pose: Array = inverse_pose(self._pose_of(target_frame)) @ self._pose_of(source_frame)

@@ -80,7 +80,7 @@ class Unguarded:
         return {"topics": self._robot.graph().topics}
 
     async def camera_snapshot(self, request):
-        frame = await self._robot.camera_frame(request.topic)
+        frame = (await self._robot.camera_exposure(request.topic)).frame
         return images.snapshot(None, request.topic, frame, self._policy.perception.max_image_width).model_dump()
 
     async def plan_to_pose(self, request):

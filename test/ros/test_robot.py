@@ -293,16 +293,16 @@ async def test_a_reflex_aborts_the_goal_and_three_steps_recover(robot, sim):
 
 
 async def test_an_absolute_camera_topic_is_read_inside_the_simulator(robot):
-    frame = await robot.camera_frame("/camera/color/image_raw")
+    frame, *_ = await robot.camera_exposure("/camera/color/image_raw")
     assert frame.width > 0 and len(frame.data) == frame.step * frame.height
 
 
 async def test_snapshots_of_one_camera_take_turns(robot):
     topic, most = f"{SIM}/camera/color/image_raw", 0
-    frames = asyncio.gather(*(robot.camera_frame(topic) for _ in range(4)))
+    frames = asyncio.gather(*(robot.camera_exposure(topic) for _ in range(4)))
     while not (await asyncio.wait([frames], timeout=0.005))[0]:
         most = max(most, robot._node.count_subscribers(topic))
-    assert most == 1 and len({frame.stamp_s for frame in frames.result()}) == 4
+    assert most == 1 and len({frame.stamp_s for frame, *_ in frames.result()}) == 4
 
 
 @needs_franka_msgs

@@ -307,7 +307,7 @@ async def test_a_camera_is_subscribed_only_for_a_frame_newer_than_the_call(cell)
         data = b"old" if stamp_s else b"new"
         return Image(header=header(stamp_s or time.time()), encoding="rgb8", width=1, height=1, step=3, data=data)
 
-    frame = await cell.while_publishing("camera/image", image, cell.robot.camera_frame("/camera/image"))
+    frame, *_ = await cell.while_publishing("camera/image", image, cell.robot.camera_exposure("/camera/image"))
     assert (frame.encoding, frame.width, frame.height, frame.step, frame.data) == ("rgb8", 1, 1, 3, b"new")
     assert await eventually(lambda: not cell.node.count_subscribers(f"{cell.namespace}/camera/image"), 10)
 
@@ -318,7 +318,7 @@ async def test_a_compressed_camera_on_another_clock_gives_a_frame(cell):
     def image():
         return CompressedImage(header=header(next(stamps_s)), format="rgb8; jpeg compressed bgr8", data=b"picture")
 
-    frame = await cell.while_publishing("camera/image", image, cell.robot.camera_frame("/camera/image"))
+    frame, *_ = await cell.while_publishing("camera/image", image, cell.robot.camera_exposure("/camera/image"))
     assert (frame.encoding, frame.width, frame.data) == ("jpeg", 0, b"picture")
 
 
@@ -333,7 +333,7 @@ async def test_a_compressed_camera_on_another_clock_gives_a_frame(cell):
 async def test_a_camera_that_gives_no_usable_frame_is_an_error(make_cell, message, why):
     cell = make_cell(SHORT_WAITS)
     with pytest.raises(RobotError, match=why):
-        await cell.while_publishing("camera/image", lambda: message, cell.robot.camera_frame("/camera/image"))
+        await cell.while_publishing("camera/image", lambda: message, cell.robot.camera_exposure("/camera/image"))
 
 
 def transform(parent, child, x_m, stamp_s, turned=False):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from armguard_mcp.sim.cameras import OVERVIEW, PINHOLE, WRIST, depth_topic, info_topic, is_depth
+from armguard_mcp.guard.perception.topics import depth_topic, info_topic
+from armguard_mcp.sim.cameras import OVERVIEW, PINHOLE, WRIST, is_depth
 
 WIDTH_PX, HEIGHT_PX, FOCAL_PX, *CENTRE_PX = PINHOLE
 

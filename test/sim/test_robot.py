@@ -148,7 +148,7 @@ async def test_an_obstacle_appears_where_the_cameras_transform_puts_it(robot, se
     row, column = round(240 + PINHOLE.focal_px * y / z), round(320 + PINHOLE.focal_px * x / z)
 
     async def pixel():
-        frame = await robot.camera_frame(f"/{camera}/color/image_raw")
+        frame, *_ = await robot.camera_exposure(f"/{camera}/color/image_raw")
         return np.frombuffer(frame.data, np.uint8).reshape(frame.height, frame.width, 3)[row, column].tolist()
 
     assert await pixel() != [215, 130, 40]

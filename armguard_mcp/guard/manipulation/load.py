@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from armguard_mcp.envelope.cell import payload_box
 from armguard_mcp.guard.manipulation.hand import EMPTY_M, Hand
 from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M
 from armguard_mcp.guard.safety.snapshot import HandState
@@ -30,11 +31,7 @@ class HeldLoad:
     """`in_hand` is the object that the scene showed between the fingers at the last identification."""
 
     def __init__(self, hand: Hand, policy: Policy) -> None:
-        self._hand, gripper = hand, policy.gripper
-        self._box = (
-            Payload(None, gripper.payload_center_m, (0.0, 0.0, 0.0, 1.0), gripper.payload_size_m) if gripper else None
-        )
-        self._is_box_placed = bool(gripper and "payload_center_m" in gripper.model_fields_set)
+        self._hand, self._policy = hand, policy
         self._known: _Known | None = None
         self.in_hand: SceneObject | None = None
 
@@ -44,9 +41,7 @@ class HeldLoad:
             return None
         if self._known and self._known.grip == self._hand.grips:
             return self._known.payload
-        if self._box is None or self._is_box_placed or (gripper := self._hand.gripper) is None:
-            return self._box
-        return replace(self._box, position_m=tuple(gripper.middle_m.tolist()))
+        return payload_box(self._policy, self._hand.gripper)
 
     def identify(self, arm: Arm, tcp_pose: Array, objects: tuple[SceneObject, ...]) -> None:
         """Look for an object that fills the gap between the fingers of an arm at rest."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from armguard_mcp.envelope import Conditions
 from armguard_mcp.errors import RobotError
 from armguard_mcp.guard.manipulation.carry import Carry
+from armguard_mcp.guard.manipulation.declared import DeclaredObjects
 from armguard_mcp.guard.manipulation.hand import Hand
 from armguard_mcp.guard.manipulation.hits import Hits
 from armguard_mcp.guard.manipulation.load import HeldLoad
@@ -42,10 +43,13 @@ _OCTOMAP = (
 class SceneState:
     """Implements `Surroundings`."""
 
-    def __init__(self, robot: Robot, policy: Policy, mode: Mode, moved: MovedObjects, hits: Hits) -> None:
+    def __init__(
+        self, robot: Robot, policy: Policy, mode: Mode, moved: MovedObjects, hits: Hits, declared: DeclaredObjects
+    ) -> None:
         self._robot, self._mode, self._max_joint_age_s = robot, mode, policy.ros2.joint_state_max_age_s
         self.hand = Hand(robot, policy)
-        self.touches, self.hits = TouchHistory(), hits
+        self.touches, self.hits, self.declared = TouchHistory(), hits, declared
+        self._identified_grip: int | None = None
         self._held_up: tuple[float, ...] | None = None
         self._load = HeldLoad(self.hand, policy)
         self._listing: SceneListing | None = None
@@ -59,8 +63,11 @@ class SceneState:
 
     @property
     def objects(self) -> tuple[SceneObject, ...]:
-        """As last read, a held one too, but those that the guard has moved since where it set them down."""
-        return self._objects
+        """As last read, a held one too, but those that the guard has moved since where it set them down.
+
+        The declared ones come last.
+        """
+        return self._objects + self.declared.all
 
     @property
     def age_s(self) -> float | None:
@@ -89,11 +96,12 @@ class SceneState:
         self.update()
         # The scene and the joints are sampled apart, so only a still arm shows what is between its fingers.
         if was_still and self._is_still() and (pose := self._tcp_pose()) is not None:
-            self._load.identify(self._mode.configured().arm, pose, self.objects)
+            self._load.identify(self._mode.configured().arm, pose, (*self._objects, *self._declared_in_reach()))
+            self._identified_grip = None if self.hand.view().state is HandState.EMPTY else self.hand.grips
             held, found = self._load.payload(self.hand.view().state), self._load.in_hand
             if held and found and self._carry is None:
                 self._carry = Carry(self.hand.grips, held, pose, found)
-                self._moved.take(found, self._listed())
+                self.take(found)
             self._note_how_it_was_picked()
 
     async def keep_reading(self, is_moving: Callable[[], bool]) -> None:
@@ -138,6 +146,19 @@ class SceneState:
             objects += [each.thing.moved(arm.frame_pose(each.link, q)) for each in attached]
         return tuple(objects)
 
+    def take(self, thing: SceneObject) -> None:
+        """Note that the arm begins to move one of the objects."""
+        if not thing.is_declared:
+            self._moved.take(thing, self._listed())
+
+    def leave(self, thing: SceneObject, *, came_along: bool = True) -> None:
+        """The taken object is here now or, unless it surely `came_along`, perhaps still where it was."""
+        if thing.is_declared:
+            self.declared.put(thing)
+        else:
+            self._moved.release(thing, self._listed(), came_along=came_along)
+            self._objects = self._moved.corrected(self._listed())
+
     def load_mismatch(self) -> str | None:
         """Say so if the scene does not bear out what the hand is taken to hold."""
         held = self._load.payload(self.hand.view().state)
@@ -157,7 +178,7 @@ class SceneState:
             raise
         if listing and self._listing and listing.server != self._listing.server:
             kept = {each.name for each in (*listing.objects, *(each.thing for each in listing.attached))}
-            known = (*self.objects, *(each.thing for each in self._listing.attached))
+            known = (*self._objects, *(each.thing for each in self._listing.attached))
             if lost := tuple(dict.fromkeys([*(e.name for e in known if e.name not in kept), *self._moved.names])):
                 self._losses, self._last_lost = self._losses + 1, lost
         if listing:
@@ -195,8 +216,16 @@ class SceneState:
             return
         around = Conditions(held=carry.payload, objects=self._obstacles(carry.payload))
         landed = carry.landed(envelope.fall_m(carry.tcp_pose, around))
-        self._moved.release(landed, self._listed(), came_along=carry.came_along)
-        self._carry, self._objects = None, self._moved.corrected(self._listed())
+        self._carry = None
+        self.leave(replace(landed, is_declared=carry.payload.is_declared), came_along=carry.came_along)
+
+    def _declared_in_reach(self) -> tuple[SceneObject, ...]:
+        """The declared objects that may be in the hand. None turns an empty hand, or another load, into itself."""
+        if (held := self._load.payload(self.hand.view().state)) is None:
+            return ()
+        if self._identified_grip != self.hand.grips:
+            return self.declared.all
+        return tuple(each for each in self.declared.all if held.is_declared and each.name == held.name)
 
     def _note_how_it_was_picked(self) -> None:
         """That stands until the hand is empty, so grasping anew does not make a tilted load count as upright."""
@@ -207,12 +236,15 @@ class SceneState:
 
     def _place_left(self) -> SceneObject | None:
         """The object that stands for the one in the hand, if that has surely left it."""
-        return self._moved.place_left(self.objects) if self._carry and self._carry.came_along else None
+        if not (self._carry and self._carry.came_along):
+            return None
+        held = self._carry.payload
+        return self.declared.named(held.name or "") if held.is_declared else self._moved.place_left(self._objects)
 
     def _attached(self, held: Payload | None) -> tuple[Attachment, ...]:
         """A grasped object that someone attaches in the scene too counts once."""
         attached, envelope = self._listing.attached if self._listing else (), self._mode.envelope
-        if not (attached and held and envelope):
+        if not (attached and held and envelope) or held.is_declared:
             return attached
         arm = envelope.arm
         in_hand = held.placed(arm.tcp_offset)
@@ -230,7 +262,9 @@ class SceneState:
             return tuple(each for each in self.objects if each is not left)
         if held is None or (in_hand := self._load.in_hand) is None:
             return self.objects
-        namesakes = [each for each in self.objects if each.name == in_hand.name]
+        namesakes = [
+            each for each in self.objects if (each.name, each.is_declared) == (in_hand.name, in_hand.is_declared)
+        ]
         if len(namesakes) > 1 and (pose := self._tcp_pose()) is not None:
             places = in_hand, held.placed(pose)  # the scene may follow the hand, or not
             namesakes.sort(key=lambda each: min(shift_m(place, each) for place in places))

@@ -5,9 +5,9 @@ deadline of their own and raise `RobotError`, naming the endpoint, when it passe
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,6 +132,29 @@ class CameraFrame:
     step: int
     data: bytes
     stamp_s: float
+    frame_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    """The fields of sensor_msgs/CameraInfo. `roi` is its left, top, width and height."""
+
+    width: int
+    height: int
+    k: Floats
+    p: Floats
+    distortion_model: str = "plumb_bob"
+    d: Floats = ()
+    binning: tuple[int, int] = (0, 0)
+    roi: tuple[int, int, int, int] = (0, 0, 0, 0)
+
+
+class Exposure(NamedTuple):
+    """A picture, with its camera's calibration and the depth that is aligned to it. Text says why one is missing."""
+
+    frame: CameraFrame
+    calibration: Calibration | str
+    depth: CameraFrame | str
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,8 +258,11 @@ class Robot(Protocol):
     async def activate_hardware(self) -> None:
         """Recovery, step two. Step three is a controller switch."""
 
-    async def camera_frame(self, topic: str) -> CameraFrame:
-        """Return a frame taken after this call began."""
+    async def camera_exposure(self, topic: str) -> Exposure:
+        """Return one that was taken after this call began."""
+
+    async def mounting(self, frame: str, links: Collection[str]) -> tuple[str, NDArray[np.float64]]:
+        """Return the one of `links` that a frame is fixed to, and the frame's 4x4 pose in it."""
 
     async def external_transform(self, target_frame: str, source_frame: str) -> NDArray[np.float64]:
         """Return the 4x4 pose of the source in the target, for frames that the URDF lacks, if it is fresh."""

@@ -39,6 +39,8 @@ def _bounds(policy: Policy, tool: Tool) -> dict[str, Schema]:
         }
     if tool.name == "plan_touch":
         return {"force_n": {"minimum": MIN_TOUCH_FORCE_N, "maximum": max_touch_force_n(policy)}}
+    if tool.name == "declare_object":
+        return {"position": {"description": "Its centre; m, in the base frame"}}
     motion, box = policy.motion, policy.workspace.box
     limits = [policy.robot.joint_limits[name] for name in policy.robot.joint_names]
     ranges = ", ".join(f"{limit.min:g}..{limit.max:g}" for limit in limits)

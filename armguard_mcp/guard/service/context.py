@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from armguard_mcp.contract.tools import Tool
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.guard.manipulation.scene import SceneState
+from armguard_mcp.guard.perception.shots import Shots
 from armguard_mcp.guard.safety.kernel import Kernel
 from armguard_mcp.guard.safety.ports import JointSample
 from armguard_mcp.guard.service.rate_limits import RateLimits
@@ -61,6 +62,7 @@ class Context:
     planner: Planner | None
     recorder: Recorder
     last_result: LastResult = field(default_factory=LastResult)
+    shots: Shots = field(default_factory=Shots)
 
     @property
     def policy(self) -> Policy:

@@ -5,34 +5,22 @@ import functools
 import io
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from armguard_mcp.contract.results import Preview, Snapshot
 from armguard_mcp.envelope.certify import Certificate
 from armguard_mcp.errors import RobotError
+from armguard_mcp.guard.perception import decoding
 from armguard_mcp.guard.safety.ports import CameraFrame
 from armguard_mcp.model.arm import Arm
+from armguard_mcp.model.objects import MAX_NAME_CHARS
 from armguard_mcp.picture import Figure, draw_cell
 from armguard_mcp.picture.solids import solid_of
 from armguard_mcp.policy import Policy
-from armguard_mcp.text import quoted
+from armguard_mcp.text import one_line
 
 PREVIEW_PX = (960, 640)
 _figure = functools.lru_cache(maxsize=1)(Figure)
-
-# ROS encoding: Pillow's mode, and its name for the byte order.
-_RAW = {
-    "rgb8": ("RGB", "RGB"),
-    "bgr8": ("RGB", "BGR"),
-    "rgba8": ("RGB", "RGBX"),
-    "bgra8": ("RGB", "BGRX"),
-    "mono8": ("L", "L"),
-    "8UC1": ("L", "L"),
-    "mono16": ("I;16", "I;16"),
-    "16UC1": ("I;16", "I;16"),
-    "32FC1": ("F", "F;32F"),
-}
 
 
 def subject(_policy: Policy, arm: Arm) -> Arm:
@@ -40,15 +28,25 @@ def subject(_policy: Policy, arm: Arm) -> Arm:
     return arm
 
 
-def snapshot(_arm: object, topic: str, frame: CameraFrame, max_width: int) -> Snapshot:
+def snapshot(_arm: object, topic: str, frame: CameraFrame, max_width: int, *, has_depth: bool = False) -> Snapshot:
     try:
-        image = _decode(frame)
+        image, range_m = _drawn(frame)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise RobotError(f"the image on {topic} cannot be decoded: {error}") from None
-    downscaled = image.width > max_width
-    if downscaled:
-        image = image.resize((max_width, max(1, round(image.height * max_width / image.width))))
-    return Snapshot(topic=topic, stamp=frame.stamp_s, downscaled=downscaled, **_as_jpeg(image))
+    width, height = image.size
+    if width > max_width:
+        image = image.resize((max_width, max(1, round(height * max_width / width))))
+    return Snapshot(
+        topic=topic,
+        frame_id=one_line(frame.frame_id, MAX_NAME_CHARS),
+        stamp=frame.stamp_s,
+        downscaled=width > max_width,
+        source_width=width,
+        source_height=height,
+        has_depth=has_depth,
+        depth_range_m=list(range_m) if range_m else None,
+        **_as_jpeg(image),
+    )
 
 
 def preview(arm: Arm, policy: Policy, plan_id: str, certificate: Certificate, opening_m: float | None) -> Preview:
@@ -73,15 +71,11 @@ def _as_jpeg(image: Image.Image) -> dict[str, Any]:
     return facts | {"image_base64": base64.b64encode(jpeg.getvalue()).decode()}
 
 
-def _decode(frame: CameraFrame) -> Image.Image:
-    if frame.encoding in ("jpeg", "png"):
-        image: Image.Image = Image.open(io.BytesIO(frame.data), formats=["JPEG", "PNG"])
-    elif frame.encoding in _RAW:
-        mode, layout = _RAW[frame.encoding]
-        image = Image.frombytes(mode, (frame.width, frame.height), frame.data, "raw", layout, frame.step)
-    else:
-        raise ValueError(f"its encoding is {quoted(frame.encoding, 40)}, not one of jpeg, png, {', '.join(_RAW)}")
-    if image.mode in ("I;16", "I", "F"):  # depth: black is zero, white the furthest
-        depth = np.nan_to_num(np.asarray(image, dtype=float), posinf=0.0, neginf=0.0).clip(min=0)
-        image = Image.fromarray((depth * (255 / (depth.max() or 1.0))).astype(np.uint8))
-    return image.convert("RGB")
+def _drawn(frame: CameraFrame) -> tuple[Image.Image, tuple[float, float] | None]:
+    """The frame in colours and, if it is of depths, those that are drawn darkest and white."""
+    if decoding.is_depth(frame):
+        image, range_m = decoding.in_greys(decoding.depths_m(frame))
+        return image.convert("RGB"), range_m
+    if (image := decoding.decode(frame)).mode in ("I;16", "I"):
+        image = decoding.in_greys(decoding.readings(image))[0]
+    return image.convert("RGB"), None

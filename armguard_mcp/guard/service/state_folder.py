@@ -12,6 +12,7 @@ from armguard_mcp.sockets import identity
 
 _LOCK_FILE = "guard.lock"
 _MOVED_FILE = "moved_objects.json"
+_DECLARED_FILE = "declared_objects.json"
 _HITS_FILE = "collisions.json"
 
 
@@ -71,6 +72,10 @@ class StateFolder:
     @property
     def moved_file(self) -> Path:
         return self.path / _MOVED_FILE
+
+    @property
+    def declared_file(self) -> Path:
+        return self.path / _DECLARED_FILE
 
     @property
     def hits_file(self) -> Path:

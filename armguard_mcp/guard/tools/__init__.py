@@ -7,10 +7,34 @@ from armguard_mcp.contract.shapes import Shape
 from armguard_mcp.contract.tools import TOOLS
 from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.service.context import Context
-from armguard_mcp.guard.tools import control, execution, gripper, handling, inspection, jobs, planning, relative, safety
+from armguard_mcp.guard.tools import (
+    cameras,
+    control,
+    execution,
+    gripper,
+    handling,
+    inspection,
+    jobs,
+    objects,
+    planning,
+    relative,
+    safety,
+)
 
 HANDLERS: dict[str, Callable[[Context, Call, Any], Awaitable[Shape]]] = {
     name: getattr(module, name)
-    for module in (control, execution, gripper, handling, inspection, jobs, planning, relative, safety)
+    for module in (
+        cameras,
+        control,
+        execution,
+        gripper,
+        handling,
+        inspection,
+        jobs,
+        objects,
+        planning,
+        relative,
+        safety,
+    )
     for name in TOOLS.keys() & vars(module).keys()
 }

@@ -50,8 +50,10 @@ async def plan_touch(context: Context, call: Call, request: requests.PlanTouch) 
 
 async def plan_pick(context: Context, call: Call, request: requests.PlanPick) -> PlanSummary:
     now = await _look(context)
-    if now.scene.is_absent:
-        raise Refused("there is no scene, so no object can be named. Use plan_to_pose and gripper_grasp")
+    if now.scene.is_absent and not context.scene.objects:
+        raise Refused(
+            "there is no scene, so no object can be named. Find it with locate, and add it with declare_object"
+        )
     if held := now.around.held:
         raise Refused(f"the fingers are closed on {held.label}. Set it down with plan_place, or open them")
     objects = now.around.objects
@@ -59,7 +61,10 @@ async def plan_pick(context: Context, call: Call, request: requests.PlanPick) ->
         hint = _hint(request.object, [each.name for each in objects])
         raise Refused(f"the scene has no object {quoted(request.object)}. {hint}")
     draft = Draft(context, request)
-    asked, text = draft.request(), f"pick up {object_label(thing.name)} at {numbers(thing.position_m)} m"
+    asked, text = (
+        draft.request(),
+        f"pick up {object_label(thing.name, thing.is_declared)} at {numbers(thing.position_m)} m",
+    )
     planned = await context.worker.run(Pipeline.pick, asked, thing, not context.kernel.robot.closes_fully())
     planned = await _with_outside_planner(context, planned)
     return await draft.finish(call, "pick", asked, planned, text, target=thing)

@@ -4,16 +4,13 @@ import math
 
 from armguard_mcp.contract import requests, results
 from armguard_mcp.contract.shapes import Pose, Quaternion, Vector3
-from armguard_mcp.errors import Refused
 from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.manipulation.fingers import gripper_state
-from armguard_mcp.guard.service import images
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools.frames import as_pose, pose_in_base, tcp_pose
 from armguard_mcp.guard.tools.status import safety_status
 from armguard_mcp.model.rotations import inverse_pose
 from armguard_mcp.policy.margins import object_margin_m, zone_margin_m
-from armguard_mcp.text import quoted, suggestion
 
 MAX_LISTED_OBJECTS = 64
 
@@ -94,6 +91,7 @@ async def list_objects(context: Context, _call: Call, _request: requests.NoArgum
             position=Vector3.of(each.position_m),
             orientation=Quaternion(**dict(zip("xyzw", each.xyzw, strict=True))),
             size=Vector3.of(each.size_m),
+            declared=each.is_declared,
         )
         for each in sorted(nearest, key=lambda each: each.name)
     ]
@@ -112,14 +110,3 @@ async def list_ros_graph(context: Context, _call: Call, _request: requests.NoArg
 
 async def get_audit_tail(context: Context, _call: Call, request: requests.AuditTail) -> results.AuditEvents:
     return results.AuditEvents(events=context.kernel.audit.tail(request.n))
-
-
-async def camera_snapshot(context: Context, call: Call, request: requests.CameraSnapshot) -> results.Snapshot:
-    perception, topic = context.policy.perception, request.topic
-    if topic not in perception.camera_topics:
-        raise Refused(f"camera topic {quoted(topic)} is not allowed. {suggestion(topic, perception.camera_topics)}")
-    context.kernel.mode.configured()
-    frame = await context.kernel.robot.camera_frame(topic)
-    snapshot = await context.painter.run(images.snapshot, topic, frame, perception.max_image_width)
-    call.record["image"] = snapshot.model_dump(exclude={"image_base64", "bytes"}) | {"size_bytes": snapshot.bytes}
-    return snapshot

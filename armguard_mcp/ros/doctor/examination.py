@@ -20,7 +20,7 @@ from armguard_mcp.ros.doctor.findings import Finding, failed, render_json, rende
 from armguard_mcp.ros.doctor.streams import Stream
 from armguard_mcp.ros.messages import LATCHED
 from armguard_mcp.ros.names import controller_of, resolve
-from armguard_mcp.ros.robot.cameras import camera_frame
+from armguard_mcp.ros.robot.cameras import camera_exposure
 from armguard_mcp.ros.robot.controllers import ControllerManager
 from armguard_mcp.ros.robot.scene import Scene
 from armguard_mcp.ros.robot.transforms import Transforms
@@ -140,10 +140,12 @@ class _Examination:
 
     async def _check_camera(self, endpoint: Endpoint) -> Finding:
         try:
-            frame = await camera_frame(self._runtime, self._node, endpoint.name, self._policy.ros2.camera_timeout_s)
+            timeout_s = self._policy.ros2.camera_timeout_s
+            frame, *extras = await camera_exposure(self._runtime, self._node, endpoint.name, timeout_s)
         except RobotError as error:
             return Finding("warning", "camera", error.why, "Check the camera's driver, or raise ros2.camera_timeout_s.")
-        return Finding("ok", "camera", f"{endpoint.name} gave a frame in {frame.encoding}")
+        lacks = "".join(f"; for locate, {each}" for each in extras if isinstance(each, str))
+        return Finding("ok", "camera", f"{endpoint.name} gave a frame in {frame.encoding}{lacks}")
 
     async def _check_scene(self) -> Finding:
         fix = "Start move_group, correct ros2.get_scene_service, or write `workspace.scene_source: none`."

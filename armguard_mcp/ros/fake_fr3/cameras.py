@@ -11,9 +11,10 @@ from typing import Any
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
+from armguard_mcp.guard.perception.topics import depth_topic, info_topic
 from armguard_mcp.ros import priority
 from armguard_mcp.ros.fake_fr3.stamps import Stamps, set_stamp
-from armguard_mcp.sim.cameras import PINHOLE, Camera, View, camera_for, depth_topic, info_topic, is_depth
+from armguard_mcp.sim.cameras import CALIBRATION, Camera, View, camera_for, is_depth
 from armguard_mcp.sim.cell import Cell
 
 
@@ -39,14 +40,14 @@ class Cameras:
         for camera, publishers in self._publishers.items():
             heard = {topic: publisher for topic, publisher in publishers.items() if publisher.get_subscription_count()}
             if heard and camera not in self._rendering:
-                exposure = camera.view(self._cell), camera.frame, self._stamps.now_s()
+                exposure = camera.view(self._cell), self._stamps.now_s()
                 self._rendering[camera] = self._renderer.submit(_render, *exposure, heard)
 
     def close(self) -> None:
         self._renderer.shutdown(cancel_futures=True)
 
 
-def _render(view: View, frame_id: str, stamp_s: float, publishers: dict[str, Any]) -> None:
+def _render(view: View, stamp_s: float, publishers: dict[str, Any]) -> None:
     for topic, publisher in publishers.items():
         if publisher.msg_type is CameraInfo:
             message = _info()
@@ -54,19 +55,11 @@ def _render(view: View, frame_id: str, stamp_s: float, publishers: dict[str, Any
             frame = view.depth(stamp_s) if is_depth(topic) else view.colour(stamp_s)
             message = Image(width=frame.width, height=frame.height, step=frame.step, encoding=frame.encoding)
             message.data = array("B", frame.data)
-        message.header.frame_id = frame_id
+        message.header.frame_id = view.frame_id
         set_stamp(message.header.stamp, stamp_s)
         publisher.publish(message)
 
 
 def _info() -> Any:
-    width, height, focal, cx, cy = PINHOLE
-    return CameraInfo(
-        width=width,
-        height=height,
-        distortion_model="plumb_bob",
-        d=[0.0] * 5,
-        k=[focal, 0.0, cx, 0.0, focal, cy, 0.0, 0.0, 1.0],
-        r=[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
-        p=[focal, 0.0, cx, 0.0, 0.0, focal, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
-    )
+    fields = {name: getattr(CALIBRATION, name) for name in ("width", "height", "distortion_model", "d", "k", "p")}
+    return CameraInfo(r=[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0], **fields)

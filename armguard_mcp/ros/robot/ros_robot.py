@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from control_msgs.action import FollowJointTrajectory
@@ -12,10 +12,11 @@ from rclpy.node import Node
 from std_msgs.msg import String
 
 from armguard_mcp.guard.controllers import classify
+from armguard_mcp.guard.perception.topics import depth_topic
 from armguard_mcp.guard.safety.ports import (
-    CameraFrame,
     ContactListener,
     Controller,
+    Exposure,
     Goal,
     Graph,
     GripperCommand,
@@ -34,7 +35,7 @@ from armguard_mcp.ros.beats import OtherGuards
 from armguard_mcp.ros.messages import LATCHED
 from armguard_mcp.ros.names import controller_of, goal_service, resolve
 from armguard_mcp.ros.robot.actions import Action
-from armguard_mcp.ros.robot.cameras import camera_frame
+from armguard_mcp.ros.robot.cameras import camera_exposure
 from armguard_mcp.ros.robot.contact import Contact
 from armguard_mcp.ros.robot.controllers import ControllerManager
 from armguard_mcp.ros.robot.endless import EndlessJoints
@@ -181,11 +182,14 @@ class RosRobot:
     async def activate_hardware(self) -> None:
         await self._manager.activate_hardware()
 
-    async def camera_frame(self, topic: str) -> CameraFrame:
+    async def camera_exposure(self, topic: str) -> Exposure:
         name = resolve(self._namespace, topic)
         # With several subscriptions to one topic of large messages, Fast DDS 2.14 can hang or crash the process.
-        async with self._camera_turns[name]:
-            return await camera_frame(self._runtime, self._node, name, self._policy.ros2.camera_timeout_s)
+        async with self._camera_turns[depth_topic(name) or name]:
+            return await camera_exposure(self._runtime, self._node, name, self._policy.ros2.camera_timeout_s)
+
+    async def mounting(self, frame: str, links: Collection[str]) -> tuple[str, Array]:
+        return await self._transforms.mounting(frame, links)
 
     async def external_transform(self, target_frame: str, source_frame: str) -> Array:
         return await self._transforms.lookup(target_frame, source_frame)
