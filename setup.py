@@ -47,7 +47,7 @@ setup(
         *launchers(),
     ],
     install_requires=[
-        "mcap>=1.3",
+        "mcap>=1.6",
         "mcp>=2.4.1,<3",
         "mujoco-core>=4.2,<5",  # the simulator's physics, without the viewer and OpenGL
         "numpy>=1.26",

@@ -35,6 +35,8 @@ _SPIKE_S = 0.02
 # The cell is not stepped once everything has been slower than this, and than `AT_REST_MPS`, for so long.
 _AT_REST_RADPS, _AT_REST_S = 0.0002, 0.02
 _SHORTEST_STEP_S = 1e-4  # the solver is ill-conditioned below this
+_SHORTEST_HOLDING_STEP_S = 0.0015  # a grasp makes a step six times as dear, so every other tick of 1 ms coasts
+_OVERRUN_S = 0.0005  # a tick that is a little late gets one long step, not two
 _BARE_TABLE = Scene()
 _ABSURD_SETPOINT = 1000.0
 # The spring may carry a joint this far past the URDF's range before the robot's own, wider limit trips.
@@ -147,7 +149,8 @@ class Cell:
     def advance(self, duration_s: float) -> None:
         """Let so much time pass, as fast as the CPU allows. While the cell is `idle`, that costs nothing."""
         while duration_s > 1e-9 and not self.idle:
-            step_s = min(duration_s, CONTACT_STEP_S if self.surroundings.near_contact else STEP_S)
+            step_s = CONTACT_STEP_S if self.surroundings.near_contact else STEP_S
+            step_s = duration_s if duration_s < step_s + _OVERRUN_S else step_s
             self._step(step_s)
             duration_s -= step_s
         self.clock.advance(duration_s)
@@ -220,10 +223,14 @@ class Cell:
         self.surroundings.follow(0.0, math.inf)
 
     def _step(self, step_s: float) -> None:
+        if not self._owed_s:
+            self._command()
         self._owed_s += step_s
-        if self._owed_s >= _SHORTEST_STEP_S:
+        if self._owed_s >= (_SHORTEST_HOLDING_STEP_S if self.things.held else _SHORTEST_STEP_S):
             self._step_physics(self._owed_s)
             self._owed_s = 0.0
+        elif "mock_hardware" not in self.faults:
+            self.dynamics.coast(step_s)
         self.clock.advance(step_s)
         self.controller.update_setpoint()
         self._watch_arm()
@@ -233,7 +240,6 @@ class Cell:
         controller, dynamics, physics, hand = self.controller, self.dynamics, self._physics, self.hand
         before_rad, before_m = dynamics.positions_rad, hand.width_m
         hand.step(step_s, physics.opening_n)
-        self._command()
         physics.step(step_s, hand.width_m)
         if "mock_hardware" in self.faults:
             physics.place(before_rad)

@@ -50,3 +50,8 @@ class Dynamics:
         self.positions_rad = list(positions_rad)
         self.velocities_radps = [0.0] * len(positions_rad)
         self.efforts_nm = [0.0] * len(positions_rad)
+
+    def coast(self, duration_s: float) -> None:
+        """Carry the positions on to a time between two steps of the physics."""
+        moves = zip(self.positions_rad, self.velocities_radps, strict=True)
+        self.positions_rad = [angle + speed * duration_s for angle, speed in moves]

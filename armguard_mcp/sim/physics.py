@@ -81,7 +81,11 @@ class Physics:
         for thing in before.keys() & self._loose.keys():
             self._loose[thing][0][:], self._loose[thing][1][:] = before[thing]
         if old is not None:
-            self._controls[:], self._applied[:] = old.ctrl, old.qfrc_applied[:count]
+            self._positions[:], self._controls[:], self._applied[:] = (
+                old.qpos[:count],
+                old.ctrl,
+                old.qfrc_applied[:count],
+            )
         parts = [mjcf.parts[int(index)] for index in model.geom_user[:, 0]]
         self._hand = data.body(f"body {count}")
         self._springs = Springs(data, parts, count, self._hand.xmat.reshape(3, 3))
@@ -101,7 +105,7 @@ class Physics:
         dynamics = self._dynamics
         for thing, (place, velocity) in self._loose.items():
             if thing.held:
-                move = self._arm.tcp_pose(positions_rad) @ inverse_pose(self._arm.tcp_pose(dynamics.positions_rad))
+                move = self._arm.tcp_pose(positions_rad) @ inverse_pose(self._arm.tcp_pose(self._positions))
                 pose = move @ _pose_of(place.tolist())
                 place[:3], place[3:], velocity[:] = pose[:3, 3], quaternion_xyzw(pose)[[3, 0, 1, 2]], 0.0
         self._positions[:], self._velocities[:] = positions_rad, 0.0

@@ -23,6 +23,7 @@ _CARRYING_N_PER_M_KG = 9.81 / 0.0005  # a pinched object sinks no deeper than th
 _ON_THE_PAD_COSINE = 0.3
 _SUPPORTS_COSINE = 0.3
 _REVERSED_COSINE = -0.5
+_SAME_WAY_COSINE = 0.7
 _SAME_DEPTH_M = 0.0005
 _FRICTION_ROWS = np.arange(1, 4)  # after a contact's normal: two of sliding, and one of spinning
 
@@ -82,13 +83,14 @@ class Springs:
         self._hand_axes = hand_axes
         self._entries: dict[Meeting, _Entry] = {}
         self._pinched: set[Part] = set()
+        self._sunk: set[tuple[int, Part]] = set()
 
     def find(self) -> Contacts:
         found, contact, parts = Contacts(), self._data.contact, self._parts
         if not self._data.ncon:
-            self._entries, self._pinched = {}, set()
+            self._entries, self._pinched, self._sunk = {}, set(), set()
             return found
-        gripped = self._pinched
+        gripped, sunk = self._pinched, self._sunk
         inward: dict[Part, list[float]] = {}
         rows = zip(contact.geom.tolist(), contact.dist.tolist(), contact.frame[:, :3].tolist(), strict=True)
         for number, ((first, second), distance_m, (x, y, z)) in enumerate(rows):
@@ -105,7 +107,7 @@ class Springs:
                 found.near.add(other)
             if distance_m < 0:
                 side = 0
-                if ours.inward is not None:
+                if ours.inward is not None and (geom, other) not in sunk:
                     a, b, c = inward.get(ours) or inward.setdefault(ours, (self._hand_axes @ ours.inward).tolist())
                     side = ours.side if -sign * (a * x + b * y + c * z) > _ON_THE_PAD_COSINE else 0
                 meeting = Meeting(ours.body or self._last_body, side, other)
@@ -117,6 +119,7 @@ class Springs:
             for meeting, points in found.meetings.items()
             if meeting.other.kind == "fixed" and not meeting.side
         }
+        self._sunk = {(point.geom, meeting.other) for meeting in self._entries for point in found.meetings[meeting]}
         return found
 
     def tune(self, contacts: Contacts, step_s: float) -> None:
@@ -165,7 +168,7 @@ class Springs:
         references[rows] -= np.sqrt((slips * slips).sum(axis=1))
 
     def _keep_entry(self, points: list[Point], entry: _Entry | None) -> _Entry:
-        """Push a body back the way that it came in, even where the way out through a thin plate is shorter."""
+        """Push a body back the way that it came in, even where it is shorter through a thin plate or past an edge."""
         data, contact = self._data, self._data.contact
         deepest = max(points, key=lambda point: point.depth_m)
         if entry:
@@ -173,11 +176,15 @@ class Springs:
             tip_m = data.geom_xpos[entry.geom] + data.geom_xmat[entry.geom].reshape(3, 3) @ entry.in_geom_m
             depth_m, cosines = float(entry.level_m - tip_m @ normal), (contact.frame[:, :3] @ normal).tolist()
             is_reversed = any(point.sign * cosines[point.number] < _REVERSED_COSINE for point in points)
-            if depth_m > 0 and (is_reversed or (entry.is_through and depth_m > deepest.depth_m + _SAME_DEPTH_M)):
+            is_sideways = any(
+                point.geom == entry.geom and point.sign * cosines[point.number] < _SAME_WAY_COSINE for point in points
+            )
+            is_through = is_reversed or (entry.is_through and depth_m > deepest.depth_m + _SAME_DEPTH_M)
+            if depth_m > 0 and (is_through or (is_sideways and depth_m > deepest.depth_m)):
                 for index, point in enumerate(points):
                     contact.frame[point.number], contact.dist[point.number] = point.sign * entry.axes, -depth_m
                     points[index] = point._replace(depth_m=depth_m)
-                return entry._replace(is_through=True)
+                return entry._replace(is_through=is_through)
         axes, middle_m, geom = deepest.sign * contact.frame[deepest.number], contact.pos[deepest.number], deepest.geom
         tip_m = middle_m - axes[:3] * (deepest.depth_m / 2)
         in_geom_m = (tip_m - data.geom_xpos[geom]) @ data.geom_xmat[geom].reshape(3, 3)

@@ -8,6 +8,7 @@ from support.envelopes import at
 
 MOST_ERROR_MM, MOST_FORCE_N = 2.0, 10.0
 ASKED_FORCE_N = 5.0
+FINGERTIPS_M = 0.0095  # past the TCP, whose pose a touch reports
 _STARTS_M = ((0.65, -0.25, 0.035), (0.69, 0.15, 0.06))  # bare table, beyond the objects
 
 
@@ -20,7 +21,7 @@ async def touches(stack, count, seed):
             await stack.sees_arm()
             stack.sim.send("trace")
             try:
-                errors_mm.append(1000 * abs(await _touch(agent) - TABLE.max_m[2]))
+                errors_mm.append(1000 * abs(await _touch(agent) - FINGERTIPS_M - TABLE.max_m[2]))
             except AssertionError as why:
                 misses.append(f"touch {trial}: {why}")
             by_step = stack.sim.send("trace", on=False)["forces_by_n"]
@@ -37,7 +38,7 @@ async def touches(stack, count, seed):
 
 
 async def _touch(agent):
-    """Return the height of the contact."""
+    """Return the TCP's height at the contact."""
     plan = await agent.ok("plan_touch", direction=point(0, 0, -1), max_distance_m=0.1, force_n=ASKED_FORCE_N)
     result = await agent.call("execute_plan", plan_id=plan["plan_id"])
     assert not result.is_error and result.structured_content["contact"], text_of(result)

@@ -191,10 +191,12 @@ def test_the_arm_gives_way_to_25_newtons_as_frankas_gains_predict(cell, send, po
     assert gave_m == pytest.approx(expected_m, abs=0.002)
 
 
-@pytest.mark.parametrize("thickness_m", [0.002, 0.1])
+@pytest.mark.parametrize(
+    ("thickness_m", "side_m"), [(0.002, 0.2), (0.1, 0.2), (0.1, 0.045)], ids=["thin", "thick", "narrow"]
+)
 @pytest.mark.parametrize("stiffness", [1000, 10_000, 50_000, 300_000])
-def test_even_a_thin_plate_pushes_back_by_stiffness_times_depth(cell, send, stiffness, thickness_m):
-    send("obstacle", min_m=[0.2, -0.2, 0.46 - thickness_m], max_m=[0.6, 0.2, 0.46], stiffness_n_per_m=stiffness)
+def test_even_a_thin_or_narrow_plate_pushes_back_by_stiffness_times_depth(cell, send, stiffness, thickness_m, side_m):
+    send("obstacle", min_m=[0.2, -side_m, 0.46 - thickness_m], max_m=[0.6, side_m, 0.46], stiffness_n_per_m=stiffness)
     follow(cell, move(HOME - 0.12 * np.eye(7)[3], 4.0))
     cell.settle()
     state, parts = send("state"), Figure(cell.arm).sketches_at(positions(cell))
