@@ -24,6 +24,7 @@ class Conditions:
         held: What the hand holds, which counts as one more link.
         objects: The scene's other objects, which are obstacles.
         touching: The motion is a touch along this unit direction, and ends at first contact.
+        handles: The motion is a step of a pick or a place, so a touch may meet an object that is a support.
         touched: The arm came to its start by a touch along this unit direction, and may go back that way.
         other_joints: The measured position of each joint that moves something else in the URDF, such as a door.
         attached: What the scene has fixed to the arm's moving links. Each counts as one more link.
@@ -41,6 +42,7 @@ class Conditions:
     other_joints: tuple[tuple[str, float], ...] = ()
     attached: tuple[Attachment, ...] = ()
     held_up: tuple[float, ...] | None = None
+    handles: bool = False
     hits: tuple[Hit, ...] = ()
 
 

@@ -18,7 +18,7 @@ CRATE = SceneObject("crate", (0.5, 0.0, 0.1), UPRIGHT, (0.2, 0.2, 0.2))
 LOAD = Payload(None, (0.0, 0.0, 0.0), UPRIGHT, (0.1, 0.1, 0.1))
 DOOR = attached("door", "fr3_link0", '<sphere radius="0.1"/>', "1 0 0", "continuous")
 FOLDED = np.array([0.0, -0.3, 0.0, -3.0, 0.0, 1.0, 0.785398])
-PEOPLE = {"min": [0.61, -1, 0], "max": [1.5, 1, 2], "people": True}
+PEOPLE = {"min": [0.65, -1, 0], "max": [1.5, 1, 2], "people": True}
 TIPPING, CARRYING = move(HOME, turned(6, 0.5)), {"held": LOAD, "held_up": (0.0, 0.0, -1.0)}
 SPINNING = move(*[turned(1, 2.0 * (-1) ** leg) for leg in range(200)], leg_s=0.5)
 

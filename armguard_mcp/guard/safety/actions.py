@@ -29,10 +29,14 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
-    """By itself it does nothing, and stands for rest. If it is a step of a `plan`, `number` counts from 1."""
+    """By itself it does nothing, and stands for rest. If it is a step of a `plan`, `number` counts from 1.
+
+    `rested_rad` is where the arm came to rest under a load, if the controller still holds the start of this step.
+    """
 
     plan: Plan | None = None
     number: int = 1
+    rested_rad: tuple[float, ...] | None = None
 
     @property
     def kind(self) -> Kind:
@@ -83,7 +87,7 @@ class Move(Action):
 
     @property
     def kind(self) -> Kind:
-        return Kind.TOUCH if self.plan.touch_force_n else Kind.MOTION
+        return Kind.TOUCH if self.step.conditions.touching else Kind.MOTION
 
     def send(self, robot: Robot, policy: Policy) -> Goal | None:
         motion, trajectory = policy.motion, self.step.trajectory

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.errors import Denied, NotAllowed, Refused, RobotError
@@ -169,6 +171,8 @@ def arm_is_at_the_start(case: Case[Action]) -> None:
     plan = case.plan
     step, here_rad = case.action.step, case.now.joints.require().positions_rad
     start_rad, tolerance_rad = step.trajectory.positions_rad[0].tolist(), case.policy.motion.start_tolerance_rad
+    if rested_rad := case.action.rested_rad:  # a load holds the arm off its setpoint, until it is set down
+        start_rad = np.clip(here_rad, np.minimum(start_rad, rested_rad), np.maximum(start_rad, rested_rad)).tolist()
     gap_rad, joint = largest_gap(here_rad, start_rad)
     if gap_rad > tolerance_rad:
         name = case.policy.robot.joint_names[joint]

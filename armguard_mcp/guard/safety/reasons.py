@@ -48,6 +48,7 @@ _PASSING = SENSOR_LOSSES | {
     StopCode.CALLER_LOST,
     StopCode.DECLINED,
     StopCode.PATH_BLOCKED,
+    StopCode.TOO_FAST,
     StopCode.LOAD_CHANGED,
     StopCode.GOAL_MISSED,
     StopCode.GRIPPER_FAULT,
@@ -77,6 +78,6 @@ class StopReason:
 
     def latches(self, *, has_proven_path: bool) -> bool:
         """Whether the e-stop latches. With no proven path, nobody knows what the arm did while a sensor was lost."""
-        if self.code in SENSOR_LOSSES and not has_proven_path:
+        if self.code in (*SENSOR_LOSSES, StopCode.TOO_FAST) and not has_proven_path:
             return True
         return self.is_fault and self.code not in _PASSING
