@@ -90,6 +90,7 @@ async def _play(story, speed):
         story.plan_ids[name] = plan_id = plan["plan_id"]
         story.plans[name] = bench.kernel.plans.find(plan_id).certificate
         story.reports[name] = await approved("execute_plan", plan_id=plan_id)
+        assert isinstance(story.reports[name], dict) == (name != "collision"), story.reports[name]
 
     async with Bench(story.folder, speed=speed).running() as bench:
         await put(bench, *RED_M, 0.15)
@@ -97,7 +98,7 @@ async def _play(story, speed):
         pick = await bench.call("plan_pick", object="red_cube")
         story.pictures.append(await bench.call("preview_plan", plan_id=pick["plan_id"]))
         await run("pick", pick)
-        await run("place", await bench.call("plan_place", position=ON_TRAY))
+        await run("place", await bench.call("plan_place", position=ON_TRAY, velocity_scaling=0.07))
         await bench.call("gripper_move", width_m=0.04)
         await put(bench, 0.31, 0.0, 0.49)
         await bench.plan(3.0, joint=1)

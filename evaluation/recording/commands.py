@@ -1,4 +1,4 @@
-"""Times the commands, as processes, and the console's two readings.
+"""The processor time of the commands, as processes, and of the console's two readings.
 
 The small folder holds a pick, a place, a gripper action, a turn and a collision. The large one repeats its records
 and recordings, one record a second, and ends with a motion of two minutes at 1 kHz.
@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -53,14 +52,19 @@ def _time_all(folder):
     }
     for name, arguments in commands.items():
         command = [sys.executable, "-m", "armguard_mcp.cli.operator", *map(str, arguments)]
-        began_s = time.perf_counter()
+        began_s = _processor_s()
         subprocess.run(command, stdout=subprocess.DEVNULL, env=os.environ | {"PYTHONPATH": import_path()}, check=True)
-        figures[f"{name} [s]"] = time.perf_counter() - began_s
-    history, began_s = History(None, log), time.perf_counter()
+        figures[f"{name} [s]"] = _processor_s() - began_s
+    history, began_s = History(None, log), _processor_s()
     newest = history.page("", "")["rows"][0]["file"]
-    figures["console: list [s]"] = (listed_s := time.perf_counter()) - began_s
+    figures["console: list [s]"] = (listed_s := _processor_s()) - began_s
     json.dumps(history.playback(newest))
-    return figures | {"console: play newest [s]": time.perf_counter() - listed_s}
+    return figures | {"console: play newest [s]": _processor_s() - listed_s}
+
+
+def _processor_s():
+    """Of this process, and of the children that have ended."""
+    return sum(os.times()[:4])
 
 
 def _size_mb(paths):
