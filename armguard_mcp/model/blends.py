@@ -91,7 +91,7 @@ def tool_paths(corners: list[Array], blend_m: float) -> list[ToolPath]:
     """
     paths, first, blends_m = [], 0, list[float]()
     for index in range(1, len(corners)):
-        if index + 1 < len(corners) and (radius_m := _radius_m(*corners[index - 1 : index + 2], blend_m)):
+        if index + 1 < len(corners) and (radius_m := _radius_m(corners[index - 1 : index + 2], blend_m)):
             blends_m.append(radius_m)
         else:
             paths.append(ToolPath(corners[first : index + 1], blends_m, first + 1))
@@ -99,7 +99,8 @@ def tool_paths(corners: list[Array], blend_m: float) -> list[ToolPath]:
     return paths
 
 
-def _radius_m(before: Array, corner: Array, after: Array, blend_m: float) -> float:
+def _radius_m(around: list[Array], blend_m: float) -> float:
+    before, corner, after = around
     inward_m, outward_m = corner[:3, 3] - before[:3, 3], after[:3, 3] - corner[:3, 3]
     first_m, second_m = math.hypot(*inward_m), math.hypot(*outward_m)
     radius_m = min(blend_m, first_m / 2, second_m / 2)

@@ -15,6 +15,13 @@ from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.requests import LineGoal, Planned, PlanRequest
 from armguard_mcp.planning.timing import time_corners
 
+# What these say of a plan is the same however the fingers stand, and is not said of an escape alone.
+_OF_THE_PATH = {"LARGE_MOTION", "LONG_SWEEP", "NEAR_JOINT_LIMIT", "LOAD_TILT"}
+
+
+def codes(planned: Planned) -> set[str]:
+    return {found.code for found in planned.verdict.violations}
+
 
 def rank(planned: Planned) -> tuple[bool, int]:
     """Lower is better."""
@@ -32,7 +39,7 @@ class Attempt:
     def __init__(self, envelope: Envelope, limits: Limits, request: PlanRequest) -> None:
         self.limits = limits
         self.start: Array = np.array(request.start_rad, dtype=float)
-        self._envelope = envelope
+        self.envelope = envelope
         self._request = request
         self._any_opening = replace(
             request.around, cartesian=isinstance(request.goal, LineGoal), speed_override=request.speed_override
@@ -52,7 +59,7 @@ class Attempt:
         """Whether the arm starts outside the envelope. Only a plan with a violation needs to know."""
         if self._escaping is None:
             conditions = self._measured_opening or self._any_opening
-            violations = self._envelope.judge_posture(self.start, conditions.opening_m, conditions)
+            violations = self.envelope.judge_posture(self.start, conditions.opening_m, conditions)
             self._escaping = any(violation.severity == "hard" for violation in violations)
         return self._escaping
 
@@ -60,7 +67,7 @@ class Attempt:
         """Where to search: first where the gripper is free to move, then where it must stay as it is."""
         for conditions in (self._any_opening, self._measured_opening):
             if conditions is not None:
-                yield FreeSpace(self._envelope, conditions)
+                yield FreeSpace(self.envelope, conditions)
 
     def through(self, *corners: Array) -> Planned:
         """The plan that runs straight in joint space from the start through `corners`."""
@@ -70,11 +77,11 @@ class Attempt:
         """Judge the trajectory that `timed` makes for the request's caps or, in an escape, for the escape's."""
         if not self._escaping:
             planned = self._judged(*timed(self._caps))
-            if not planned.verdict.violations or not self.escaping:
+            if codes(planned) <= _OF_THE_PATH or not self.escaping:
                 return planned
         request = self._request
         scalings = min(request.velocity_scaling, ESCAPE_SCALING), request.acceleration_scaling
-        caps = self.limits.caps(self._envelope, self._any_opening, *scalings)
+        caps = self.limits.caps(self.envelope, self._any_opening, *scalings)
         caps = replace(caps, tcp_speed_mps=min(self._caps.tcp_speed_mps, SAMPLED_HEADROOM * ESCAPE_TCP_SPEED_MPS))
         note = (
             "the arm starts outside the envelope, so this plan keeps to the escape speed: a velocity scaling of at "
@@ -95,12 +102,12 @@ class Attempt:
         # ROS carries whole nanoseconds, and what is judged must be what is sent.
         trajectory = replace(trajectory, times_s=trajectory.times_s.round(9))
         final_pose = self.limits.arm.tcp_pose(trajectory.positions_rad[-1])
-        verdict = self._envelope.judge(trajectory, self._any_opening)
+        verdict = self.envelope.judge(trajectory, self._any_opening)
         planned = Planned(trajectory, verdict, self._any_opening, notes, final_pose)
-        if not verdict.violations or self._measured_opening is None:
+        if codes(planned) <= _OF_THE_PATH or self._measured_opening is None:
             return planned
         held = replace(
-            planned, verdict=self._envelope.judge(trajectory, self._measured_opening), conditions=self._measured_opening
+            planned, verdict=self.envelope.judge(trajectory, self._measured_opening), conditions=self._measured_opening
         )
         if rank(held) >= rank(planned):
             return planned

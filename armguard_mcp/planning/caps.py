@@ -16,7 +16,9 @@ from armguard_mcp.model.trajectory import Trajectory
 JOINT_HEADROOM = 0.99
 SAMPLED_HEADROOM = 0.97
 # The cap binds the measured speed, and the arm is a spring around its command, which overshoots a ramp's end speed.
-POINT_HEADROOM = 0.9
+POINT_HEADROOM = 0.87
+RAMP_S = 0.55
+"""The least time in which to gain the speed that is allowed, at the ramp's steepest. A sharper one rings the spring."""
 _STANDSTILL_RADPS = 1e-3
 _TINY = 1e-30
 # The envelope holds a piece of a segment, about this long, to the lowest speed limit anywhere in it.
@@ -31,7 +33,7 @@ class Caps:
     arm: Arm
     speed_radps: Array
     acceleration_radps2: Array
-    point_shares: Callable[[Array, Array, Array], Array]
+    point_shares: Callable[[Array, Array, Array], Array] | None
     """`Envelope.speed_shares` under the plan's conditions: from postures, velocities and the shares so far."""
     tcp_speed_mps: float = math.inf
     """For a touch or an escape."""
@@ -45,6 +47,10 @@ class Caps:
         """
         stuck = (self._braking_limits_radps(q, directions) < _STANDSTILL_RADPS) & (np.abs(directions) > 1e-9)
         return replace(self, brakes=False) if stuck.any() else self
+
+    def of_joints(self) -> Caps:
+        """Only the caps on the joints, which cost far less to read."""
+        return replace(self, point_shares=None, tcp_speed_mps=math.inf)
 
     def speed_load(self, q: Array, velocities: Array, lead_s: Array | float = 0.0) -> Array:
         """For each row, the greatest ratio of a joint's or a point's speed to what is allowed there.
@@ -60,6 +66,8 @@ class Caps:
         if self.tcp_speed_mps < math.inf:
             tcp = (self.arm.jacobian(q)[..., :3, :] @ velocities[..., None])[..., 0]
             load = np.maximum(load, np.sqrt((tcp * tcp).sum(axis=-1)) / self.tcp_speed_mps)
+        if self.point_shares is None:
+            return np.maximum(load, _TINY)
         rows = q.reshape(-1, q.shape[-1])
         shares = self.point_shares(rows, velocities.reshape(rows.shape), POINT_HEADROOM * load.ravel())
         return shares.reshape(load.shape) / POINT_HEADROOM + _TINY

@@ -4,13 +4,16 @@ It errs both ways, so the envelope has the last word on whatever is found in it.
 """
 
 import copy
+import math
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from armguard_mcp.model.geometry import Link, lever_arms_m
-from armguard_mcp.model.rotations import Array
+from armguard_mcp.model.objects import HIT_RADIUS_M
+from armguard_mcp.model.obstacles import Obstacle
+from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.planning.freespace import FreeSpace
 from armguard_mcp.planning.spheres import spheres_of
 
@@ -21,7 +24,7 @@ _HAND_EXCESS_M, _ARM_EXCESS_M = 0.012, 0.02
 # Between two samples no point of the arm moves much further than this.
 _FINE_STEP_M, _SEARCH_STEP_M, _GLANCE_STEP_M = 0.02, 0.05, 0.15
 _SAMPLES_BY_STAGE = (3, 9, 24, np.inf)
-_PAD_M = 0.002
+_PAD_M, _PAD_RAD = 0.002, 0.02
 _PAIRS_AT_ONCE = 60_000  # what stays in the processor's cache
 _PAIRS_PER_WORK = 200_000
 
@@ -29,11 +32,18 @@ _PAIRS_PER_WORK = 200_000
 class CoarseSpace:
     """A `Space` that stands for an exact one."""
 
-    def __init__(self, exact: FreeSpace, ends: Array) -> None:
-        """`ends` are postures that are known to be clear. A sphere may come as near to anything as it is in them."""
+    def __init__(self, exact: FreeSpace, ends: Array, *, is_wary: bool = False) -> None:
+        """`ends` are postures that are known to be clear. A sphere may come as near to anything as it is in them.
+
+        With `is_wary`, it also keeps from what would ask a human: people, past collisions and a tilted load.
+        """
         envelope, conditions = exact.envelope, exact.conditions
-        arm, policy, world = envelope.arm, envelope.policy, envelope._worlds.of(conditions)
-        links, obstacles = world.scene.links, world.scene.obstacles
+        arm, policy, world = envelope.arm, envelope.policy, envelope.world(conditions)
+        links, obstacles, required_m = world.scene.links, list(world.scene.obstacles), world.scene.required_m()
+        if is_wary:
+            required_m[[bool(berth.people_in) for berth in world.scene.berths]] += policy.approval.near_people_m
+            obstacles += [Obstacle("", pose_matrix(hit.position_m)) for hit in conditions.hits]
+            required_m = np.vstack((required_m, np.full((len(conditions.hits), len(links)), HIT_RADIUS_M)))
         self._arm, self.work = arm, 0.0
         self.levers_m = lever_arms_m(arm, links)
 
@@ -54,8 +64,8 @@ class CoarseSpace:
             np.array([each.half_size_m for each in solids], dtype=np.float32).reshape(-1, 3).T[..., None]
         )
         self._discs_m = np.array([each.disc_m for each in solids if each.disc_m], dtype=np.float32)[:, None]
-        required_m = (policy.workspace.margin_m + 0.0006 - world.scene._exemptions_m[:, 0])[order][:, owners]
-        self._required_m = required_m + radii_m + np.array([each.radius_m for each in solids])[:, None]
+        balls_m = np.array([each.radius_m for each in solids])[:, None]
+        self._required_m = required_m[order][:, owners] + radii_m + balls_m
 
         is_pair = np.zeros((len(links), len(links)), dtype=bool)
         for link, other, _ in world.scene.link_pairs:
@@ -72,7 +82,14 @@ class CoarseSpace:
         self._box_m = np.array([box.min, box.max])
         self._least_gram = (policy.force.min_singular_value * policy.force.require_wrench) ** 2
 
-        centres = self._centres(arm.body_poses(ends))
+        poses = arm.body_poses(ends)
+        self._up, self._least_upright = np.zeros(3), -1.0
+        if conditions.held_up and policy.gripper:
+            tilt_rad = min(policy.gripper.max_tilt_rad or math.pi, policy.gripper.soft_tilt_rad if is_wary else math.pi)
+            self._up = arm.tcp_offset[:3, :3] @ conditions.held_up
+            self._least_upright = min(math.cos(tilt_rad - _PAD_RAD), (poses[-1, :, 2, :3] @ self._up).min() - 1e-4)
+
+        centres = self._centres(poses)
         self._at_ends_m = np.sqrt(self._squares_to_obstacles(centres).min(axis=1, initial=np.inf))
         self._limits = self._squared_limits(_PAD_M)
         at_ends = self._squares_between(centres).min(axis=0)
@@ -90,6 +107,7 @@ class CoarseSpace:
         poses = self._arm.body_poses(postures)
         tcp_m = poses[-1, :, :3] @ self._arm.tcp_offset[:, 3]
         clear: NDArray[np.bool_] = ((tcp_m >= self._box_m[0] - 1e-5) & (tcp_m <= self._box_m[1] + 1e-5)).all(axis=1)
+        clear &= poses[-1, :, 2, :3] @ self._up >= self._least_upright
         at_once = max(_PAIRS_AT_ONCE // max(self._limits.size, 1), 1)
         for first in range(0, len(postures), at_once):
             centres = self._centres(poses[:, first : first + at_once])

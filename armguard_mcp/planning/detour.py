@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from armguard_mcp.model.rotations import Array
+from armguard_mcp.model.rotations import Array, Vector
 from armguard_mcp.planning.freespace import Space
 from armguard_mcp.planning.limits import Limits
 
@@ -80,8 +80,11 @@ class _Tree:
 class DetourSearch:
     """One tree from the start and one from the goals, grown until they meet."""
 
-    def __init__(self, limits: Limits, start: Array, goals: Array, rng: np.random.Generator) -> None:
-        self._start, self._goals, self._rng = start, goals, rng
+    def __init__(
+        self, limits: Limits, start: Array, goals: Array, rng: np.random.Generator, up: Vector | None = None
+    ) -> None:
+        """`up` is a direction in the TCP's frame that the branches try to keep pointing up."""
+        self._start, self._goals, self._rng, self._up = start, goals, rng, up
         self._travel_rad = limits.travel_rad * (1 - 1e-6)
         self._thrift = min(_THRIFTY_TRAVEL_RAD / limits.travel_rad, 1.0)
         self._arm, self._home_rad = limits.arm, limits.home_rad
@@ -155,10 +158,20 @@ class DetourSearch:
         targets = start + along * (goals - start) + homeward * (self._home_rad - middles) + noise
         targets = np.where(kinds < _RETREATS + _AROUND_NODES, nodes + noise, targets)
         targets = np.where(kinds < _RETREATS, nodes + self._retreats(nodes) + _RETREAT_SPREAD * noise, targets)
+        if self._up is not None:
+            targets = self._righted(self._righted(targets, self._up), self._up)
         # Further than this from the middle, a joint's travel there and on to the goal would pass the limit.
         half_rad = 0.49 * self._travel_rad
         within: Array = targets.clip(middles - half_rad, middles + half_rad).clip(*self._bounds_rad)
         return within
+
+    def _righted(self, postures: Array, up: Vector) -> Array:
+        """One step toward postures in which `up` points up, with the TCP staying about where it is."""
+        poses, jacobians = self._arm.tcp_pose_and_jacobian(postures)
+        ups = poses[:, :3, :3] @ up
+        twists = np.zeros((len(postures), 6))
+        twists[:, 3], twists[:, 4] = ups[:, 1], -ups[:, 0]
+        return postures + _steps(jacobians, twists, np.array([0.1, 0.1, 0.1, 1e-3, 1e-3, 10.0]))
 
     def _retreats(self, postures: Array) -> Array:
         """Joint steps that draw the TCP back along the tool, toward home, toward the base or up, in a random mix.
@@ -172,8 +185,12 @@ class DetourSearch:
         twists = np.zeros((count, 6))
         twists[:, :3] = (rng.dirichlet([0.4] * 4, count)[:, None] @ ways)[:, 0]
         twists *= rng.uniform(*_RETREAT_LENGTHS_M, (count, 1))
-        grams = jacobians @ jacobians.transpose(0, 2, 1)
-        grams[:, range(3), range(3)] += 1e-3
-        grams[:, range(3, 6), range(3, 6)] += 10 ** rng.uniform(-2.0, 1.0, (count, 1))  # the freedom to turn
-        steps: Array = (np.linalg.solve(grams, twists[..., None]).transpose(0, 2, 1) @ jacobians)[:, 0]
-        return steps
+        freedom_to_turn = 10 ** rng.uniform(-2.0, 1.0, (count, 1))
+        return _steps(jacobians, twists, np.where(np.arange(6) < 3, 1e-3, freedom_to_turn))
+
+
+def _steps(jacobians: Array, twists: Array, dampings: Array) -> Array:
+    """Least-squares joint steps for some twists. The more a row is damped, the less it counts."""
+    grams = jacobians @ jacobians.transpose(0, 2, 1) + dampings[..., None] * np.eye(6)
+    steps: Array = (np.linalg.solve(grams, twists[..., None]).transpose(0, 2, 1) @ jacobians)[:, 0]
+    return steps

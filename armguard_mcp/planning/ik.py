@@ -115,11 +115,11 @@ def descend(arm: Arm, seeds: Array, target: Array, lower: Array, upper: Array, r
 
 def concerns(limits: Limits, start: Array, postures: Array) -> Array:
     """For each goal posture, a weighted count of the rules that it would break, leaving obstacles aside."""
-    travel = np.abs(postures - start).max(axis=1)
-    hard = travel > limits.travel_rad
+    travels_rad = np.abs(postures - start)
+    hard = travels_rad.max(axis=1) > limits.travel_rad
     singular = _least_singular_values(limits, postures) < limits.min_singular_value
     near_limit = _room_rad(limits, postures) < limits.margin_rad
-    count: Array = 8.0 * hard + 4.0 * singular + near_limit + (travel > limits.soft_travel_rad)
+    count: Array = 8.0 * hard + 4.0 * singular + near_limit + (travels_rad > limits.soft_travel_rad).any(axis=1)
     return count
 
 

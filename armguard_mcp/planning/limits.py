@@ -31,7 +31,8 @@ class Limits:
         self.inner_lower_rad: Array = self.lower_rad + inset_rad
         self.inner_upper_rad: Array = self.upper_rad - inset_rad
         self.travel_rad = motion.max_joint_step_rad
-        self.soft_travel_rad = motion.soft_joint_step_rad or motion.max_joint_step_rad
+        is_wrist = np.isin(arm.joint_names, motion.wrist_joints)
+        self.soft_travel_rad = np.where(is_wrist, self.travel_rad, motion.soft_joint_step_rad or self.travel_rad)
         self.min_singular_value = policy.force.min_singular_value
         self.turn_tolerance_rad = policy.ros2.goal_orientation_tolerance_rad
         self._speed_radps = JOINT_HEADROOM * np.array([joint.max_velocity for joint in joints])
@@ -48,7 +49,8 @@ class Limits:
             lambda q, velocities, least: envelope.speed_shares(q, velocities, conditions, least),
         )
 
-    def within_travel(self, start: Array, travel_rad: float = math.inf) -> Array:
+    def within_travel(self, start: Array, travel_rad: Array | float = math.inf) -> Array:
         """The lower and upper bounds of postures clear of the limit margin and within `travel_rad` of `start`."""
-        reach_rad = max(travel_rad - _SPARE_RAD, 0.9 * travel_rad)
-        return np.clip([start - reach_rad, start + reach_rad], self.inner_lower_rad, self.inner_upper_rad)
+        reach_rad = np.maximum(travel_rad - _SPARE_RAD, 0.9 * travel_rad)
+        bounds_rad: Array = np.clip([start - reach_rad, start + reach_rad], self.inner_lower_rad, self.inner_upper_rad)
+        return bounds_rad

@@ -20,7 +20,7 @@ from armguard_mcp.planning.flips import refuse_flips
 from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.lines import follow_lines
 from armguard_mcp.planning.requests import JointGoal, Leg, LineGoal, Planned, PlanningError, PlanRequest, PoseGoal
-from armguard_mcp.planning.routes import better_route
+from armguard_mcp.planning.routes import SEED, Routes
 from armguard_mcp.planning.sequence import whole
 from armguard_mcp.planning.tasks import Tasks
 from armguard_mcp.planning.timing import time_paths
@@ -30,7 +30,6 @@ from armguard_mcp.policy import Policy
 _WILDEST_GOAL_RAD = 1e6
 # A straight-line path is not followed past this many times the length that it may have.
 _FOLLOWED_CAPS = 3
-_SEED = 0
 
 
 class Pipeline:
@@ -39,10 +38,10 @@ class Pipeline:
     def __init__(self, policy: Policy, arm: Arm, envelope: Envelope | None = None) -> None:
         self._policy = policy
         self.arm = arm
-        self._envelope = envelope or Envelope(policy, arm)
+        self.envelope = envelope or Envelope(policy, arm)
         self._fidelity = Fidelity(policy, arm)
-        self._limits = Limits(policy, arm)
-        self._tasks = Tasks(policy, arm, self._envelope, self.plan)
+        self.limits = Limits(policy, arm)
+        self._tasks = Tasks(policy, arm, self.envelope, self.plan)
 
     def plan(self, request: PlanRequest) -> Planned:
         """Plan a motion. One that breaks a rule comes back with its rejecting verdict.
@@ -50,7 +49,7 @@ class Pipeline:
         Raises:
             PlanningError: The pose has no IK solution, or the arm cannot follow the line.
         """
-        attempt = Attempt(self._envelope, self._limits, request)
+        attempt = Attempt(self.envelope, self.limits, request)
         if isinstance(request.goal, JointGoal):
             return self._to_joints(attempt, request.goal)
         if isinstance(request.goal, PoseGoal):
@@ -64,7 +63,7 @@ class Pipeline:
             PlanningError: The trajectory is malformed, or is not the motion that was asked for.
         """
         policy, arm = self._policy, self.arm
-        attempt = Attempt(self._envelope, self._limits, request)
+        attempt = Attempt(self.envelope, self.limits, request)
         tidy = foreign.tidied(
             _unwound(arm, trajectory, attempt.start), arm.joint_names, attempt.start, policy.motion.start_tolerance_rad
         )
@@ -93,7 +92,7 @@ class Pipeline:
         leg = steps[index]
         assert isinstance(leg, Leg)
         steps[index] = replace(leg, planned=self.adopt(leg.to_same_end(), trajectory))
-        return whole(self._envelope, steps)
+        return whole(self.envelope, steps)
 
     def _to_joints(self, attempt: Attempt, goal: JointGoal) -> Planned:
         q = np.array(goal.positions_rad, dtype=float)
@@ -101,49 +100,40 @@ class Pipeline:
             joint = int(np.abs(q).argmax())
             raise PlanningError(
                 f"{self.arm.joint_names[joint]} cannot go to {q[joint]:g} rad; its limits are "
-                f"[{self._limits.lower_rad[joint]:g}, {self._limits.upper_rad[joint]:g}]"
+                f"[{self.limits.lower_rad[joint]:g}, {self.limits.upper_rad[joint]:g}]"
             )
-        direct = attempt.through(q)
-        if not direct.verdict.rejected:
-            return direct
-        return better_route(attempt, direct, q[None], np.random.default_rng(_SEED))
+        return Routes(attempt, q).best()
 
     def _to_pose(self, attempt: Attempt, goal: PoseGoal) -> Planned:
-        limits, start = self._limits, attempt.start
+        limits, start = self.limits, attempt.start
         target = target_pose(goal, self.arm.tcp_pose(start))
         if reach.is_beyond_reach(limits, target):
             return self._unsolved(attempt, target)
         if not self.arm.takes_any_orientation:
             return self._to_nearest_pose(attempt, target, may_turn(self.arm, goal))
-        near = ik.solve_near(limits, start, target)
-        direct = None if near is None else attempt.through(near)
-        if direct is not None and not direct.verdict.violations:
-            return direct
+        if (near := ik.solve_near(limits, start, target)) is None:
+            goals = ik.solve_many(limits, start, target, np.random.default_rng(SEED))
+            return Routes(attempt, goals[0], lambda: goals).best() if len(goals) else self._unsolved(attempt, target)
 
-        rng = np.random.default_rng(_SEED)
-        goals = ik.solve_many(limits, start, target, rng)
-        if near is not None and not (np.abs(goals - near).max(axis=1) < 1e-3).any():
-            goals = np.concatenate((goals, near[None]))
-        if not len(goals):
-            return self._unsolved(attempt, target)
-        if direct is None:
-            direct = attempt.through(goals[0])
-        return better_route(attempt, direct, goals, rng) if direct.verdict.violations else direct
+        def all_goals() -> Array:
+            found = ik.solve_many(limits, start, target, np.random.default_rng(SEED))
+            return found if (np.abs(found - near).max(axis=1) < 1e-3).any() else np.vstack((found, near))
+
+        return Routes(attempt, near, all_goals).best()
 
     def _to_nearest_pose(self, attempt: Attempt, target: Array, is_free: bool) -> Planned:
-        rng = np.random.default_rng(_SEED)
-        goals, turn_rad = least_turn.solve(self._limits, attempt.start, target, rng)
+        rng = np.random.default_rng(SEED)
+        goals, turn_rad = least_turn.solve(self.limits, attempt.start, target, rng)
         if not len(goals):
             return self._unsolved(attempt, target)
-        if not is_free and turn_rad > self._limits.turn_tolerance_rad:
-            raise PlanningError(f"no IK solution: {reach.why_unreachable(self._limits, target, goals[0], 0.0)}")
-        direct = attempt.through(goals[0])
-        return better_route(attempt, direct, goals, rng) if direct.verdict.violations else direct
+        if not is_free and turn_rad > self.limits.turn_tolerance_rad:
+            raise PlanningError(f"no IK solution: {reach.why_unreachable(self.limits, target, goals[0], 0.0)}")
+        return Routes(attempt, goals[0], lambda: goals).best()
 
     def _unsolved(self, attempt: Attempt, target: Array) -> Planned:
         """Explain a pose without an IK solution. If its position is forbidden anyway, that is the better answer."""
-        nearest, miss_m = reach.solve_position(self._limits, attempt.start, target, np.random.default_rng(_SEED))
-        why = f"no IK solution: {reach.why_unreachable(self._limits, target, nearest, miss_m)}"
+        nearest, miss_m = reach.solve_position(self.limits, attempt.start, target, np.random.default_rng(SEED))
+        why = f"no IK solution: {reach.why_unreachable(self.limits, target, nearest, miss_m)}"
         if not miss_m and reach.is_in_a_zone(self._policy.workspace.keep_out, target[:3, 3]):
             planned = attempt.through(nearest)
             if planned.verdict.rejected:
@@ -185,7 +175,7 @@ class Pipeline:
         self, attempt: Attempt, corners: list[Array], blend_m: float, is_free: bool, homeward: bool
     ) -> Planned:
         step_m = self._policy.motion.cartesian_eef_step_m
-        paths = follow_lines(self._limits, attempt.start, corners, step_m, blend_m, homeward=homeward, is_free=is_free)
+        paths = follow_lines(self.limits, attempt.start, corners, step_m, blend_m, homeward=homeward, is_free=is_free)
         return attempt.judged(lambda caps: (time_paths(attempt.start, paths, caps), ()))
 
 

@@ -12,6 +12,8 @@ from armguard_mcp.model.trajectory import Trajectory
 _SHORTEST_RAMP_S = 0.05
 # The peak slope of the ramp 3x² - 2x³.
 _RAMP_PEAK = 1.5
+# The arm is a spring around its command. An average over about its period leaves it still.
+_SPRING_PERIOD_S = 0.45
 # A slope that takes this share of the acceleration.
 _STEEP = 0.3
 
@@ -58,7 +60,9 @@ class Varying:
         rates = _fastest_rates(top_rates, gains)
         sharp_s = float((2 * steps / (rates[:-1] + rates[1:])).sum())
         ramp_s = min(float(rates.max() / accelerations.max()), sharp_s / 2)
-        self._window_s = max(ramp_s / 2, _SHORTEST_RAMP_S, sharp_s / 200)
+        self._window_s = max(
+            ramp_s / 2, min(float((rates / accelerations).max()), _SPRING_PERIOD_S), _SHORTEST_RAMP_S, sharp_s / 200
+        )
         rates = _fastest_rates(_widened_dips(progress, rates, gains, self._window_s), gains)
         spans_s = 2 * steps / (rates[:-1] + rates[1:])
         changes = np.diff(rates) / spans_s

@@ -64,7 +64,7 @@ async def test_a_pick_must_grasp_at_the_object_and_lift_it(bench, monkeypatch):
         return PICK(pipeline, request, replace(thing, position_m=(*RED_M, 0.1)), may_narrow)
 
     def without_the_grasp(pipeline, *asked):
-        return whole(pipeline._envelope, PICK(pipeline, *asked).steps[:-2])
+        return whole(pipeline.envelope, PICK(pipeline, *asked).steps[:-2])
 
     await put(bench, *RED_M, 0.2)
     for planner, why in ((in_the_air, "from the object"), (without_the_grasp, "steps are not those")):

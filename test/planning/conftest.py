@@ -109,6 +109,6 @@ def six_joints(tmp_path_factory):
     }
     policy["workspace"]["keep_out"] = [{"name": "post", "center": [0.5, -0.12, 0.26], "radius": 0.02, "height": 0.52}]
     policy["tools"]["enabled"] = ["motion"]
-    del policy["gripper"]
+    del policy["gripper"], policy["motion"]["wrist_joints"]
     (folder / "policy.yaml").write_text(yaml.safe_dump(policy))
     return Bench(load_policy(folder / "policy.yaml"))

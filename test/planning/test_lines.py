@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from armguard_mcp.model.rotations import quaternion_xyzw, rotation_from_vector, rotation_vector
+from armguard_mcp.planning.caps import RAMP_S
 from armguard_mcp.planning.requests import LineGoal, PlanningError, PoseGoal
 
 
@@ -37,9 +38,9 @@ def test_a_path_keeps_its_corners_and_takes_the_sum_of_its_legs(fr3):
     assert whole.duration_s == pytest.approx(total_s, rel=0.01)
 
 
-def test_a_line_runs_near_the_tcp_speed_cap_when_the_joints_allow(fr3):
+def test_a_line_runs_near_the_speed_cap_when_the_joints_allow(fr3):
     planned = fr3.plan(through(fr3.home_m + np.array([0, 0.28, 0])), velocity=0.3, acceleration=0.3)
-    assert 0.28 / 0.25 < planned.trajectory.duration_s < 1.4 * 0.28 / 0.25
+    assert 0.28 / 0.25 < planned.trajectory.duration_s < 1.4 * 0.28 / 0.25 + 1.5 * RAMP_S  # the ramps
 
 
 def test_the_tool_turns_about_one_axis_and_later_waypoints_keep_the_turn(fr3):

@@ -1,13 +1,16 @@
-from itertools import islice
+from itertools import combinations, islice
 
 import numpy as np
 import pytest
 
 from armguard_mcp.envelope import Conditions, Envelope
+from armguard_mcp.model.objects import Hit
+from armguard_mcp.model.payload import Payload
 from armguard_mcp.planning import routes
 from armguard_mcp.planning.coarse import CoarseSpace
 from armguard_mcp.planning.freespace import FreeSpace
-from armguard_mcp.planning.requests import JointGoal, LineGoal, PoseGoal
+from armguard_mcp.planning.requests import JointGoal, LineGoal, PlanningError, PoseGoal
+from armguard_mcp.policy import bundled_policy_path, load_policy
 from evaluation import clutter
 
 POST = {"name": "post", "center": [0.27, 0.18, 0.27], "radius": 0.01, "height": 0.54}
@@ -22,7 +25,7 @@ def test_a_blocked_joint_move_goes_round_and_says_so(post):
     goal = post.home_but(0, 1.05)
     planned = post.plan(JointGoal(goal), post.home_but(0, -0.1))
     assert not planned.verdict.rejected
-    assert "refused (KEEP_OUT), so this plan takes a detour" in planned.notes[0]
+    assert "refused, so this plan takes a detour" in planned.notes[0]
     assert np.array_equal(planned.trajectory.positions_rad[-1], goal)
     travels = np.abs(np.diff(post.states(planned.trajectory)[0], axis=0)).sum(axis=0)
     assert travels.max() <= 1.6 and np.linalg.norm(travels) < 1.5 * 1.15
@@ -52,6 +55,58 @@ def test_the_coarse_model_seldom_differs_from_the_envelope(name, request):
     is_clear, seems_clear = exact.holds(postures), CoarseSpace(exact, bench.home[None]).holds(postures)
     assert 100 < is_clear.sum() < 500
     assert (seems_clear & ~is_clear).sum() <= 3 and (is_clear & ~seems_clear).sum() < 0.15 * is_clear.sum()
+
+
+def test_a_move_that_once_hit_something_goes_round_that_place(fr3):
+    goal = JointGoal(fr3.home_but(0, 0.75))
+    for angle_rad, from_rad in ((0.5, 0.0), (0.55, 0.2)):
+        hit = Hit((0.307 * np.cos(angle_rad), 0.307 * np.sin(angle_rad), 0.49), "fr3_hand", "noon")
+        planned = fr3.plan(JointGoal(fr3.home_but(0, 1.0)), fr3.home_but(0, from_rad), around=Conditions(hits=(hit,)))
+        assert not planned.verdict.rejected and "PAST_COLLISION" not in fr3.codes(planned)
+        assert planned.notes == ("this plan takes a detour to keep from where the arm once hit something",)
+    there = Conditions(hits=(Hit(tuple(fr3.arm.tcp_pose(goal.positions_rad)[:3, 3]), "fr3_hand", "noon"),))
+    assert fr3.codes(asks := fr3.plan(goal, around=there)) == {"PAST_COLLISION"} and not asks.notes
+
+
+def test_a_move_keeps_further_from_people_where_it_can(bench_with):
+    visitor = {"name": "visitor", "min": [0.87, -0.03, 0.3], "max": [1.0, 0.03, 0.7], "people": True, "margin_m": 0.3}
+    bench = bench_with({"workspace.keep_out": [visitor], "motion.max_joint_step_rad": 4.0})
+    out = bench.plan(PoseGoal((0.5, 0.0, 0.5))).trajectory.positions_rad[-1]
+    planned = bench.plan(JointGoal((0.7, *out[1:])), (-0.7, *out[1:]))
+    assert not planned.verdict.rejected and "NEAR_PEOPLE" not in bench.codes(planned)
+    assert planned.notes == ("this plan takes a detour to keep further from people",)
+    assert "NEAR_PEOPLE" in bench.codes(bench.plan(JointGoal(tuple(out)), (-0.7, *out[1:])))
+
+
+def test_a_detour_keeps_a_load_upright(bench_with):
+    wall = {"name": "wall", "min": [0.25, -0.01, 0.0], "max": [0.7, 0.01, 0.4]}
+    bench = bench_with({"workspace.keep_out": [wall], "motion.max_joint_step_rad": 4.0})
+    around = Conditions(held=Payload("cup", (0, 0, 0), (0, 0, 0, 1), (0.05, 0.05, 0.08)), held_up=(0.0, 0.0, -1.0))
+    for x_m in (0.35, 0.45, 0.55):
+        start = bench.plan(PoseGoal((x_m, -0.25, 0.1))).trajectory.positions_rad[-1]
+        planned = bench.plan(PoseGoal((x_m, 0.25, 0.1)), start, around=around, opening_m=0.05, fingers_still=True)
+        assert not planned.verdict.rejected and "takes a detour" in planned.notes[0]
+        assert np.arccos(-bench.arm.tcp_pose(bench.states(planned.trajectory)[0])[:, 2, 2].max()) < 0.35
+
+
+def test_under_the_bundled_policy_home_and_any_two_places_on_the_table_are_one_plan_apart(fr3):
+    bench, places = type(fr3)(load_policy(bundled_policy_path())), []
+    for x_m, y_m in np.stack(np.meshgrid([0.16, 0.3, 0.5, 0.7], [-0.54, -0.25, 0.0, 0.54]), axis=-1).reshape(-1, 2):
+        try:
+            planned = bench.plan(goal := PoseGoal((x_m, y_m, 0.05)))
+        except PlanningError as error:
+            assert "no IK solution" in str(error)
+            continue
+        end = planned.trajectory.positions_rad[-1]
+        if planned.verdict.rejected:
+            assert bench.pipeline.envelope.judge_posture(end), f"{goal} is clear, but is not one plan from home"
+        else:
+            places.append((goal, end))
+    assert len(places) >= 10
+    for (_, start), (goal, _) in combinations(places, 2):
+        there = bench.plan(goal, start)
+        back = bench.plan(JointGoal(tuple(bench.home)), there.trajectory.positions_rad[-1])
+        assert not there.verdict.rejected and not back.verdict.rejected, (start, goal)
 
 
 def test_the_same_request_gets_the_same_detour(post):
