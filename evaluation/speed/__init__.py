@@ -1,4 +1,4 @@
-"""The round trip of plan_to_pose near home, interleaved with armguard-mcp 0.1's, which runs as a black box."""
+"""Speed against peers, side by side, and the time of every tool and command on a small and a ten times larger input."""
 
 import argparse
 import asyncio
@@ -6,34 +6,99 @@ import contextlib
 import io
 import json
 import os
-import random
-import statistics
-import subprocess
 import sys
-import time
+from dataclasses import asdict
 from pathlib import Path
 
-import yaml
-from mcp.client.stdio import StdioServerParameters
-
-from evaluation.safety.moves import within_ball
-from support.agent import agent_on, point
+from evaluation.speed import commands, panda, peers, preview, round_trip, startup, tools
+from evaluation.speed.rows import Row, table
 from support.isolation import temporary_home
-from support.policies import UNLIMITED, write_policy
-from support.stack import ROS, Stack, armguard_mcp_command
+from support.stack import EMBEDDED, ROS, armguard_mcp_command
 
-PEER = "armguard-mcp==0.1.1"
-PEER_VENV = Path(__file__).parents[2] / ".cache" / "peer-0.1"
-TARGET_RATIOS = {"embedded": 8.0, "ros": 3.0}
-HOME_M = (0.307, 0.0, 0.487)
-WARM_UP = 20
-KEYS_THAT_THE_PEER_LACKS = {
-    "robot": ["ignored_collision_pairs"],
-    "workspace": ["floor_z_m", "margin_m", "touchable"],
-    "gripper": ["payload_size_m", "payload_center_m"],
-    "motion": ["max_tcp_speed_mps", "max_duration_s"],
-    "force": ["min_singular_value"],
-    "approval": ["timeout_s", "channels"],
+SIZES = (1, 10)
+STARTS = 7
+
+
+def _round_trips(folder, options):
+    return [asyncio.run(round_trip.compare(kind, folder, options.calls, options.seed)) for kind in options.stacks]
+
+
+def _panda(folder, options):
+    work = "MotionBenchMaker's Panda problems"
+    if not options.panda:
+        return [Row(work, "not run: give their folder with --panda", passed=False)]
+    python, numbers = peers.installed(peers.ROBOPLAN) / "python", range(1, options.problems + 1)
+    figures = panda.compare(options.panda.resolve(), python, folder, numbers, options.seed)
+    count, ours, theirs = figures["all"].values()
+    return [
+        Row(
+            work,
+            f"{ours['solved']} of {count} solved; roboplan {theirs['solved']}",
+            "all",
+            ours["solved"] == count,
+            figures,
+        ),
+        Row(
+            "  median",
+            f"{ours['median_ms']:.0f} ms against roboplan's {theirs['median_ms']:.0f}",
+            "within 2 times",
+            ours["median_ms"] <= 2 * theirs["median_ms"],
+        ),
+        Row(
+            "  95th percentile",
+            f"{ours['p95_ms']:.0f} ms against roboplan's {theirs['p95_ms']:.0f}",
+            "below",
+            ours["p95_ms"] < theirs["p95_ms"],
+        ),
+        Row(
+            "  median length",
+            f"{ours['median_length_rad']:.1f} rad against roboplan's {theirs['median_length_rad']:.1f}",
+        ),
+    ]
+
+
+def _start(folder, options):
+    ours = armguard_mcp_command("--state-dir", folder / "started", *peers.QUIET)
+    steps = startup.compare_starts([ours.command, *ours.args], peers.command_of_01(folder), STARTS, options.seed)
+    return [
+        Row(
+            f"Start to the answer to {step}",
+            f"{times['ours_ms']:.0f} ms against 0.1's {times['peer_ms']:.0f}",
+            "no slower" if step == "initialize" else "",
+            step != "initialize" or times["ours_ms"] <= times["peer_ms"],
+            times,
+        )
+        for step, times in steps.items()
+    ]
+
+
+def _tools(_folder, options):
+    """Each must work, and take no more than ten times as long on ten times the input."""
+    results = {}
+    for kind in options.stacks:
+        for size in SIZES:
+            with tools.stack_of(kind, size) as stack:
+                for name, result in (
+                    asyncio.run(tools.time_tools(stack, size)) | commands.time_commands(stack)
+                ).items():
+                    results.setdefault(name, {}).setdefault(kind, []).append(result)
+    rows = []
+    for name, by_kind in results.items():
+        if failures := [each for pair in by_kind.values() for each in pair if isinstance(each, str)]:
+            rows.append(Row(name, " ".join(failures[0].split())[:300], passed=False, figures=by_kind))
+        else:
+            measured = "   ".join(f"{kind} {small:6.1f} →{large:7.1f} ms" for kind, (small, large) in by_kind.items())
+            is_linear = all(large <= small * SIZES[1] / SIZES[0] for small, large in by_kind.values())
+            rows.append(Row(name, measured, "at most linear", is_linear, by_kind))
+    return rows
+
+
+PARTS = {
+    "round-trip": _round_trips,
+    "panda": _panda,
+    "start": _start,
+    "preview": lambda folder, _options: asyncio.run(preview.compare(folder)),
+    "tools": _tools,
 }
 
 
@@ -41,67 +106,32 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="scripts/eval speed", description=__doc__)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--calls", type=int, default=300, help="timed calls of each server (default: %(default)s)")
-    parser.add_argument("--only", choices=TARGET_RATIOS)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--stacks", nargs="+", choices=(EMBEDDED, ROS), default=(EMBEDDED, ROS))
+    parser.add_argument(
+        "--calls", type=int, default=300, help="timed round trips of each server (default: %(default)s)"
+    )
+    parser.add_argument("--panda", type=Path, metavar="FOLDER", help="resources/panda of github.com/KavrakiLab/vamp")
+    parser.add_argument("--problems", type=int, default=panda.LAST_NUMBER, help="of each kind (default: %(default)s)")
     options = parser.parse_args(argv)
-    peer = _install_peer()
-    with temporary_home() as home, contextlib.redirect_stderr(io.StringIO()):
-        kinds = [options.only] if options.only else TARGET_RATIOS
-        rows = {kind: asyncio.run(_compare(kind, peer, Path(home), options)) for kind in kinds}
-    passed = all(row["ratio"] >= row["target"] for row in rows.values())
+    if options.calls < 2 or not 1 <= options.problems <= panda.LAST_NUMBER:
+        parser.error(f"--calls must be at least 2, and --problems from 1 to {panda.LAST_NUMBER}")
+    if options.panda and not (options.panda / "problems.tar.bz2").is_file():
+        parser.error(f"{options.panda} has no problems.tar.bz2")
+
+    # Installing needs the user's pip settings, which the temporary home lacks.
+    if {"round-trip", "start"} & set(options.only):
+        peers.installed(peers.RELEASE_01)
+    if options.panda and "panda" in options.only:
+        peers.installed(peers.ROBOPLAN)
+    rows = []
+    for part in options.only:
+        print(f"timing {part}", file=sys.stderr)
+        with temporary_home() as home, contextlib.redirect_stderr(io.StringIO()):
+            rows += PARTS[part](Path(home), options)
+    passed, load = all(row.passed for row in rows), os.getloadavg()[0]
     if options.json:
-        print(json.dumps({"passed": passed, "load": os.getloadavg()[0], **rows}, indent=1))
+        print(json.dumps({"passed": passed, "load": load, "rows": [asdict(row) for row in rows]}, indent=1))
     else:
-        for kind, row in rows.items():
-            print(
-                f"{kind:<9} median {row['ours_ms']:.2f} ms (p95 {row['ours_p95_ms']:.2f}) against 0.1's "
-                f"{row['peer_ms']:.2f} ms (p95 {row['peer_p95_ms']:.2f}): {row['ratio']:.1f} times shorter, "
-                f"target {row['target']:g}{'' if row['ratio'] >= row['target'] else ' MISSED'}"
-            )
+        print(table(rows), f"{'passed' if passed else 'MISSED'}, under a load of {load:.1f}", sep="\n")
     return 0 if passed else 1
-
-
-def _install_peer():
-    executable = PEER_VENV / "bin" / "armguard-mcp"
-    if not executable.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", PEER_VENV], check=True)
-        subprocess.run([PEER_VENV / "bin" / "pip", "install", "--quiet", PEER], check=True, stdout=sys.stderr)
-    return executable
-
-
-def _peer_policy(path):
-    policy = yaml.safe_load(write_policy(path, UNLIMITED | {"version": 1}).read_bytes())
-    for section, keys in KEYS_THAT_THE_PEER_LACKS.items():
-        for key in keys:
-            policy[section].pop(key, None)
-    path.write_text(yaml.safe_dump(policy))
-    return path
-
-
-async def _compare(kind, peer, folder, options):
-    """Both get the same targets, in turn, from the same SDK client over stdio, and both write an audit log."""
-    quiet = ["--log-level", "ERROR"]
-    flags = ["--policy", str(_peer_policy(folder / "peer.yaml")), "--audit-log", str(folder / "peer.jsonl"), *quiet]
-    async with contextlib.AsyncExitStack() as stack:
-        if kind == ROS:
-            connection = stack.enter_context(Stack(ROS, sim_speed=1, rate_hz=1000)).connect()
-        else:
-            policy = write_policy(folder / "ours.yaml", UNLIMITED)
-            connection = agent_on(armguard_mcp_command("--policy", policy, "--state-dir", folder / "state", *quiet))
-        agents = {
-            "ours": await stack.enter_async_context(connection),
-            "peer": await stack.enter_async_context(agent_on(StdioServerParameters(command=str(peer), args=flags))),
-        }
-        generator, times_ms = random.Random(options.seed), {name: [] for name in agents}
-        for _ in range(WARM_UP + options.calls):
-            target = point(*(home + offset for home, offset in zip(HOME_M, within_ball(generator), strict=True)))
-            for name in generator.sample(list(agents), 2):
-                began_s = time.perf_counter()
-                plan = await agents[name].ok("plan_to_pose", position=target)
-                times_ms[name].append((time.perf_counter() - began_s) * 1000)
-                assert name == "peer" or plan["executable"], plan
-    row = {"target": TARGET_RATIOS[kind]}
-    for name, samples in times_ms.items():
-        row[f"{name}_ms"] = statistics.median(samples[WARM_UP:])
-        row[f"{name}_p95_ms"] = statistics.quantiles(samples[WARM_UP:], n=20)[-1]
-    return row | {"ratio": row["peer_ms"] / row["ours_ms"]}

@@ -39,7 +39,7 @@ class Problem:
 
     @property
     def request(self):
-        return PlanRequest(self.start_rad, JointGoal(self.goal_rad), 1.0, 1.0, around=Conditions(objects=self.objects))
+        return PlanRequest(self.start_rad, JointGoal(self.goal_rad), 0.3, 0.3, around=Conditions(objects=self.objects))
 
 
 def problems(folder, numbers):
@@ -69,7 +69,10 @@ def _problem(kind, number, request, scene):
 
 
 def panda(folder, scratch):
-    """The arm, under a policy that forbids only what the benchmark does: collisions and the URDF's limits."""
+    """The arm, under a policy that forbids only what the benchmark does: collisions and the URDF's limits.
+
+    Its speeds are those of the bundled policy.
+    """
     arm = Arm(urdf := load_urdf(folder / "panda.urdf"), JOINTS, "panda_link0", "panda_hand")
     ignored = ElementTree.parse(folder / "panda.srdf").iter("disable_collisions")
     limits = {name: urdf.joints[name] for name in JOINTS}
@@ -92,9 +95,8 @@ def panda(folder, scratch):
         "tools": {"enabled": ["motion"]},
         "workspace": {"box": {"min": [-1.5] * 3, "max": [1.5] * 3}, "floor_z_m": None, "margin_m": 0.0},
         "motion": {
-            "max_velocity_scaling": 1.0,
-            "max_acceleration_scaling": 1.0,
-            "max_tcp_speed_mps": 2.0,
+            "max_velocity_scaling": 0.3,
+            "max_acceleration_scaling": 0.3,
             "max_joint_step_rad": 12.5,
             "max_cartesian_step_m": 1.0,
             "joint_limit_margin_rad": 0.0,
