@@ -61,7 +61,10 @@ class Varying:
         sharp_s = float((2 * steps / (rates[:-1] + rates[1:])).sum())
         ramp_s = min(float(rates.max() / accelerations.max()), sharp_s / 2)
         self._window_s = max(
-            ramp_s / 2, min(float((rates / accelerations).max()), _SPRING_PERIOD_S), _SHORTEST_RAMP_S, sharp_s / 200
+            ramp_s / 2,
+            min(float((rates / accelerations).max()), _SPRING_PERIOD_S, sharp_s / 3),
+            _SHORTEST_RAMP_S,
+            sharp_s / 200,
         )
         rates = _fastest_rates(_widened_dips(progress, rates, gains, self._window_s), gains)
         spans_s = 2 * steps / (rates[:-1] + rates[1:])

@@ -84,8 +84,10 @@ async def _request_job(s):
 
 
 async def _gripper_grasp(s):
-    await s.agent.ok("gripper_move", width_m=0.002 * s.size)
-    return {"width_m": 0.0, "force_n": 10}
+    if not (await s.agent.ok("get_robot_state"))["gripper"]["is_grasped"]:
+        await s.put(*CUBE_M[:2], 0.035)
+    await s.agent.ok("gripper_move", width_m=0.05 + 0.0025 * s.size)
+    return {"width_m": 0.05, "force_n": 10}
 
 
 async def _switch_controllers(s):
