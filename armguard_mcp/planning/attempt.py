@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armguard_mcp.envelope import ESCAPE_SCALING, ESCAPE_TCP_SPEED_MPS, TOUCH_SPEED_MPS, Envelope
+from armguard_mcp.envelope import ESCAPE_SCALING, ESCAPE_TCP_SPEED_MPS, TOUCH_SPEED_MPS, Envelope, Verdict
 from armguard_mcp.envelope.certify import opening_span_m
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
@@ -15,6 +15,8 @@ from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.requests import LineGoal, Planned, PlanRequest
 from armguard_mcp.planning.timing import time_corners
 
+SHORT_MOVE_RAD = 0.6
+"""A move in which no joint travels further seldom breaks a rule."""
 # What these say of a plan is the same however the fingers stand, and is not said of an escape alone.
 _OF_THE_PATH = {"LARGE_MOTION", "LONG_SWEEP", "NEAR_JOINT_LIMIT", "LOAD_TILT"}
 
@@ -53,6 +55,7 @@ class Attempt:
         if request.around.touching:
             self._caps = replace(self._caps, tcp_speed_mps=SAMPLED_HEADROOM * TOUCH_SPEED_MPS)
         self._escaping: bool | None = None
+        self.may_guess = request.may_guess
 
     @property
     def escaping(self) -> bool:
@@ -102,6 +105,12 @@ class Attempt:
         # ROS carries whole nanoseconds, and what is judged must be what is sent.
         trajectory = replace(trajectory, times_s=trajectory.times_s.round(9))
         final_pose = self.limits.arm.tcp_pose(trajectory.positions_rad[-1])
+        is_guess = (
+            self.may_guess and np.abs(np.diff(trajectory.positions_rad, axis=0)).sum(axis=0).max() < SHORT_MOVE_RAD
+        )
+        self.may_guess = False  # only the first candidate
+        if is_guess:
+            return Planned(trajectory, Verdict(), self._any_opening, notes, final_pose, is_guess=True)
         verdict = self.envelope.judge(trajectory, self._any_opening)
         planned = Planned(trajectory, verdict, self._any_opening, notes, final_pose)
         if codes(planned) <= _OF_THE_PATH or self._measured_opening is None:

@@ -135,6 +135,7 @@ class Pipeline:
         nearest, miss_m = reach.solve_position(self.limits, attempt.start, target, np.random.default_rng(SEED))
         why = f"no IK solution: {reach.why_unreachable(self.limits, target, nearest, miss_m)}"
         if not miss_m and reach.is_in_a_zone(self._policy.workspace.keep_out, target[:3, 3]):
+            attempt.may_guess = False
             planned = attempt.through(nearest)
             if planned.verdict.rejected:
                 return noted(planned, f"the target lies in a keep-out zone, and has {why}. That pose was judged")

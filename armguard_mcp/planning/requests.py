@@ -33,6 +33,7 @@ class PlanRequest:
         opening_m: The measured finger width, if known.
         around: What the hand holds, the scene's objects, and any touch. The planner settles its other fields.
         fingers_still: The fingers will not move meanwhile, so no other opening need be clear.
+        may_guess: A short plan may come back unjudged, for a caller that judges it and asks again if need be.
     """
 
     start_rad: tuple[float, ...]
@@ -43,6 +44,7 @@ class PlanRequest:
     opening_m: float | None = None
     around: Conditions = Conditions()  # noqa: RUF009 (it is frozen)
     fingers_still: bool = False
+    may_guess: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Planned:
         final_tcp_pose: The 4x4 transform from the TCP to the base frame at the end.
         steps: For a pick or a place, its legs and gripper actions, a leg first. The trajectory and the verdict are
             then those of all the legs together, and the conditions those of the first.
+        is_guess: It was not judged, and its verdict is empty.
     """
 
     trajectory: Trajectory
@@ -65,6 +68,7 @@ class Planned:
     notes: tuple[str, ...]
     final_tcp_pose: NDArray[np.float64]
     steps: tuple[Leg | Grip, ...] = ()
+    is_guess: bool = False
 
     def proposal(self) -> list[ProposedLeg | FingerMove]:
         """What the guard takes of this plan, to certify it."""

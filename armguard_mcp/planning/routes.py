@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.planning.attempt import Attempt, codes, noted, rank
+from armguard_mcp.planning.attempt import SHORT_MOVE_RAD, Attempt, codes, noted, rank
 from armguard_mcp.planning.coarse import CoarseSpace
 from armguard_mcp.planning.detour import DetourSearch
 from armguard_mcp.planning.freespace import FreeSpace, Space
@@ -22,8 +22,6 @@ SEED = 0
 
 # A detour is not shortened to within this of a margin, where the arm would have to slow down.
 _ROOM_M = 0.015
-# A longer move is checked for obstacles before it is timed and judged, which costs ten times as much.
-_SHORT_MOVE_RAD = 0.6
 _GOALS_SEARCHED = 12
 _POSTURES_JUDGED = 4
 _SHARES = np.linspace(0.0, 1.0, 100)
@@ -79,8 +77,8 @@ class Routes:
         )
 
     def _is_blocked(self) -> bool:
-        """Whether a long move has clear ends and something between them."""
-        if np.abs(self._goal - self._start).max() < _SHORT_MOVE_RAD:
+        """Whether a long move has clear ends and something between them. Timing and judging it would cost far more."""
+        if np.abs(self._goal - self._start).max() < SHORT_MOVE_RAD:
             return False
         *_, space = self._attempt.spaces()
         ends = np.array([self._start, self._goal])

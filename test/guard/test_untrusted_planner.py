@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from armguard_mcp.contract.wire import Failure
-from armguard_mcp.envelope import Conditions, Verdict
+from armguard_mcp.envelope import Conditions, Envelope, Verdict
 from armguard_mcp.planning.caps import stretched
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import Grip, JointGoal
@@ -87,6 +87,16 @@ async def test_a_planner_that_cheats_moves_nothing(bench, monkeypatch, planner, 
     plan = await bench.call(tool, **arguments)
     reply = plan if isinstance(plan, Failure) else await bench.call("execute_plan", plan_id=plan["plan_id"])
     assert isinstance(reply, Failure) and bench.received() == []
+
+
+async def test_a_short_move_is_judged_once_unless_its_first_guess_breaks_a_rule(bench, monkeypatch):
+    judge, verdicts = Envelope.judge, []
+    monkeypatch.setattr(Envelope, "judge", lambda *given: verdicts.append(judge(*given)) or verdicts[-1])
+    assert (await bench.plan(0.2))["status"] == "executable" and len(verdicts) == 1
+    bench.sim("place_object", name="red_cube", size=[0.02, 0.02, 0.3], position=[0.4, 0.0, 0.15])
+    await put(bench, 0.35, 0.0, 0.29)
+    plan = await bench.call("plan_to_pose", position=point(0.45, 0.0, 0.29))
+    assert verdicts[1].rejected and plan["executable"] and "fingers as they are" in plan["notes"][0]
 
 
 async def test_a_planner_cannot_grant_itself_the_excuses_of_a_touch(bench, monkeypatch):

@@ -20,6 +20,7 @@ from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.timestamps import utc_text
 from armguard_mcp.guard.tools.frames import as_pose
 from armguard_mcp.model.objects import SceneObject
+from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import Goal, JointGoal, Planned, PlanningError, PlanRequest
 
 PlanKind = Literal["joints", "pose", "cartesian", "touch", "pick", "place"]
@@ -84,6 +85,9 @@ class Draft:
             touch.max_distance_m if touch else 0.0,
         )
         certificate = await self._context.certifier.run(certify, situation, planned.proposal())
+        if planned.is_guess and certificate.verdict.violations:  # the planner may do better once it looks
+            planned = await self._context.worker.run(Pipeline.plan, replace(request, may_guess=False))
+            certificate = await self._context.certifier.run(certify, situation, planned.proposal())
         self._require_agreement(certificate, planned)
         kernel.mode.require_ready()
         if kernel.plans.generation != self._generation:
@@ -106,7 +110,7 @@ class Draft:
         """A plan that may run is still refused if its planner misjudged it, or ignored the speed that was asked for."""
         if certificate.verdict.rejected:
             return
-        if not _agree(certificate.verdict, planned.verdict):
+        if not planned.is_guess and not _agree(certificate.verdict, planned.verdict):
             raise PlanningError("the planner's account of its plan differs from what the guard measures on it")
         if certificate.verdict.max_joint_velocity_ratio > _SPEED_EXCESS * self._request.velocity_scaling:
             raise PlanningError("the planner's trajectory is faster than the velocity_scaling that was asked for")

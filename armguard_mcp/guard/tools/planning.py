@@ -1,6 +1,7 @@
 """The `plan_*` tools. They move nothing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from armguard_mcp.contract import requests
 from armguard_mcp.contract.results import PlanSummary
@@ -71,7 +72,7 @@ async def plan_goal(
     request, looking = draft.request(goal), context.kernel.tasks.spawn(context.scene.refresh())
     outcome: Planned | ArmguardError
     try:
-        outcome = await context.worker.run(Pipeline.plan, request)
+        outcome = await context.worker.run(Pipeline.plan, replace(request, may_guess=True))
     except ArmguardError as error:
         outcome = error
     await looking
