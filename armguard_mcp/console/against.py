@@ -42,7 +42,7 @@ class Finding(NamedTuple):
 
 
 class Rehearsal:
-    """Raises `ArmguardError` if the policy or the log cannot be read.
+    """Raises `ArmguardError` if the policy or the log cannot be read, or nothing is recorded.
 
     Attributes:
         urdf_file: The one given or, if the policy names none either, that of the newest recording.
@@ -51,8 +51,11 @@ class Rehearsal:
     def __init__(self, policy_file: Path, urdf_file: Path | None, log_path: Path, period: Period) -> None:
         self._policy, self._log_path = load_policy(policy_file), log_path
         self._entries = [each for each in newest_first(log_path) if each.is_execution and each.is_in(period)][::-1]
+        if all(entry.is_dropped for entry in self._entries):  # a check of nothing would pass any policy
+            when = " in that time" if period.since or period.until else ""
+            raise ArmguardError(f"no recording of an execution{when} is beside {log_path}, so there is none to judge")
         self.urdf_file = urdf_file
-        if self._entries and not (urdf_file or self._policy.robot.urdf):
+        if not (urdf_file or self._policy.robot.urdf):
             newest = self._entries[-1]
             self.urdf_file = load_setup(newest.folder, newest.record["setup_hash"]).robot.urdf
 

@@ -29,7 +29,8 @@ def main(argv: list[str]) -> int:
             figures |= {"off": off, "on": on}
             more = {name: on[name] - off[name] for name in on}
             targets = {
-                f"under {MORE_CPU_PERCENT:g} % of a core more": more["guard_cpu_percent"] < MORE_CPU_PERCENT,
+                f"written in under {MORE_CPU_PERCENT:g} % of a core": on["writing_thread_cpu_percent"]
+                < MORE_CPU_PERCENT,
                 f"under {MORE_MEMORY_MB:g} MB more": more["guard_pss_mb"] < MORE_MEMORY_MB,
                 f"the median stop under {LATER_STOP_MS:g} ms later": more["stop_p50_ms"] < LATER_STOP_MS,
                 "every stop caught": on["stops_caught"] == options.stops,

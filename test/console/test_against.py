@@ -81,6 +81,8 @@ def test_an_edited_recording_is_not_judged_and_a_period_leaves_it_out(against, t
     assert against({}, story, "--since", story.record("turn")["started_at"])[:2] == (0, {})
 
 
-def test_a_folder_with_no_log_is_an_error(tmp_path, capsys):
+def test_having_nothing_to_judge_is_an_error(tmp_path, capsys):
+    assert main(["check", str(bundled_policy_path()), "--against", str(shared_story().folder), "--until", "9d"]) == 2
+    assert "no recording of an execution in that time" in capsys.readouterr().err
     assert main(["check", str(bundled_policy_path()), "--against", str(tmp_path)]) == 2
     assert "cannot read the audit log" in capsys.readouterr().err
