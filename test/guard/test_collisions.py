@@ -12,7 +12,7 @@ from evaluation.contact import judge
 from evaluation.contact.strikes import strike_each_link
 from evaluation.motions import moving_links, top_speed_mps
 from evaluation.tracking.runs import run_cell
-from support.actuations import approved, plan_and_execute
+from support.actuations import WITH_SKILL, approved, plan_and_execute
 from support.agent import point
 from support.bench import Bench
 from support.envelopes import HOME, at
@@ -131,6 +131,18 @@ def test_a_cap_on_the_impact_slows_the_plan_so_that_the_true_peak_keeps_to_it():
         on_a_skipping_bench(changes, work) for changes in ({}, {"force.max_impact_n": 70})
     )
     assert true_n <= estimate_n <= 70 < free_n <= free_estimate_n
+
+
+@pytest.mark.parametrize(
+    ("limit", "why"), [({"max_force_n": 10}, "a slow zone allows 10 N"), ({"max_speed_mps": 0.005}, "slow zone rack")]
+)
+def test_a_skill_is_stopped_at_a_slow_zone_that_it_does_not_keep_to(limit, why):
+    async def work(bench):
+        assert why in (await approved(bench, "insert", depth_m=0.12)).error
+        assert bench.kernel.latch.engaged and 0.44 < bench.sim("state")["tcp_position_m"][2] < 0.48
+
+    rack = {"name": "rack", "min": [0.2, -0.2, 0.31], "max": [0.5, 0.2, 0.45]} | limit
+    on_a_skipping_bench(WITH_SKILL | {"workspace.slow_zones": [rack]}, work)
 
 
 @pytest.mark.anyio

@@ -69,7 +69,7 @@ def job(policy: Policy, asked: ApprovedJob, duration_s: float) -> str:
     return _prompt(
         policy,
         f"APPROVE ROBOT JOB on '{policy.robot.name}'?",
-        f"Time: {duration_s:g} s from your answer, or until a stop, a fault or a decline",
+        f"Time: {duration_s:g} s, or until a stop, a fault or a decline",
         f"Region of the tool: {numbers(np.maximum(low_m, box.min).tolist())} to "
         f"{numbers(np.minimum(high_m, box.max).tolist())} m in {policy.robot.base_frame}",
         f"Limits hold: {policy.motion.max_tcp_speed_mps:g} m/s, {policy.force.max_contact_force_n:g} N, the zones",
