@@ -10,7 +10,7 @@ from armguard_mcp.errors import ArmguardError
 from armguard_mcp.guard.manipulation.hits import Hits
 from evaluation.contact import judge
 from evaluation.contact.strikes import strike_each_link
-from evaluation.motions import moving_links, top_speed_mps
+from evaluation.motions import top_speed_mps
 from evaluation.tracking.runs import run_cell
 from support.actuations import WITH_SKILL, approved, plan_and_execute
 from support.agent import point
@@ -31,10 +31,7 @@ def force_n(bench):
 async def beside_the_elbow(bench):
     await bench.start_over(LEANING)
     plan = await bench.plan(-0.16)
-    body, points = moving_links(arm := bench.robot.cell.arm)["fr3_link4"]
-    corners_m = arm.body_poses(np.add(LEANING, [-0.04, 0, 0, 0, 0, 0, 0]))[body, :3] @ points
-    x, y, z = corners_m[:, corners_m[1].argmin()]
-    bench.sim("obstacle", min_m=[x - 0.03, y - 0.05, z - 0.03], max_m=[x + 0.03, y, z + 0.03], stiffness_n_per_m=50_000)
+    bench.sim("obstacle", min_m=[0.08, -0.11, 0.68], max_m=[0.14, -0.06, 0.76], stiffness_n_per_m=50_000)
     return plan
 
 
@@ -151,7 +148,8 @@ async def test_a_tilt_asks_with_its_angle_and_grasping_anew_does_not_make_it_upr
         await hold_the_cube(bench)
         await run(bench, "plan_relative", offset=point(0, 0, 0.1))
         assert (await bench.call("execute_plan", plan_id=(await bench.plan(0.25, 5))["plan_id"]))["executed"]
-        assert (await bench.call("gripper_grasp", width_m=0.05, force_n=30))["ok"]
+        regrasp = await bench.call("gripper_grasp", width_m=0.05, force_n=40)
+        assert not isinstance(regrasp, Failure) and regrasp["ok"], regrasp
         prompt = (await bench.call("execute_plan", forms=True, plan_id=(await bench.plan(0.25, 5))["plan_id"])).prompt
         assert (
             "Why it asks: LOAD_TILT" in prompt and "the tool turns by up to 14°, and the load tilts up to 2" in prompt
