@@ -148,7 +148,7 @@ async def test_a_tilt_asks_with_its_angle_and_grasping_anew_does_not_make_it_upr
         await hold_the_cube(bench)
         await run(bench, "plan_relative", offset=point(0, 0, 0.1))
         assert (await bench.call("execute_plan", plan_id=(await bench.plan(0.25, 5))["plan_id"]))["executed"]
-        regrasp = await bench.call("gripper_grasp", width_m=0.05, force_n=40)
+        regrasp = await bench.call("gripper_grasp", width_m=0.048, force_n=40)
         assert not isinstance(regrasp, Failure) and regrasp["ok"], regrasp
         prompt = (await bench.call("execute_plan", forms=True, plan_id=(await bench.plan(0.25, 5))["plan_id"])).prompt
         assert (
