@@ -149,7 +149,7 @@ async def test_a_tilt_asks_with_its_angle_and_grasping_anew_does_not_make_it_upr
         await run(bench, "plan_relative", offset=point(0, 0, 0.1))
         assert (await bench.call("execute_plan", plan_id=(await bench.plan(0.25, 5))["plan_id"]))["executed"]
         regrasp = await bench.call("gripper_grasp", width_m=0.048, force_n=40)
-        assert not isinstance(regrasp, Failure) and regrasp["ok"], regrasp
+        assert regrasp["data"]["is_grasped"]
         prompt = (await bench.call("execute_plan", forms=True, plan_id=(await bench.plan(0.25, 5))["plan_id"])).prompt
         assert (
             "Why it asks: LOAD_TILT" in prompt and "the tool turns by up to 14°, and the load tilts up to 2" in prompt
