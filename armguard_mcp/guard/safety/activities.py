@@ -93,6 +93,11 @@ class Activity:
         self._cancel()
         self._loop.call_soon_threadsafe(self._woken.set)
 
+    def go_on(self) -> None:
+        """A touch has ended as it should, and the plan has more steps."""
+        with self._lock:
+            self.reasons = tuple(reason for reason in self.reasons if reason.code is not StopCode.CONTACT)
+
     def revise(self, first: StopReason, peak: StopReason) -> None:
         """Put the peak of a load in place of the sample that tripped its limit."""
         with self._lock:
