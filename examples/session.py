@@ -6,14 +6,21 @@ A script stands in for the human and approves the forms, so it refuses any arm t
 """
 
 import asyncio
+import base64
+import io
 import math
 import sys
 import textwrap
 from typing import Any
 
+import numpy as np
 from mcp.client import Client
 from mcp.client.stdio import StdioServerParameters
 from mcp_types import ElicitResult
+from PIL import Image
+
+CAMERA = "/camera/color/image_raw"
+HUES_DEG = {"red_cube": (-15, 15), "tray": (40, 60)}
 
 
 class Session:
@@ -76,15 +83,57 @@ async def tour(session: Session) -> None:
     expect(not (await session.call("reset_estop"))["estopped"] and session.forms == 2, "the reset did not ask")
     await session.run(await session.call("plan_to_joints", joint_positions=state["joint_state"]["positions"]))
 
-    print("6. The red cube goes on the tray")
-    objects = {each["name"]: each for each in (await session.call("list_objects"))["objects"]}
-    cube, tray = objects["red_cube"], objects["tray"]
+    listing = await session.call("list_objects")
+    if listing["has_scene"]:
+        print("6. The red cube goes on the tray")
+    else:
+        print("6. No object is listed: the camera finds the red cube and the tray, and the one goes on the other")
+        await find_by_camera(session)
+        listing = await session.call("list_objects")
+    cube, tray = (next(each for each in listing["objects"] if each["name"] == name) for name in HUES_DEG)
     place = tray["position"] | {"z": tray["position"]["z"] + (tray["size"]["z"] + cube["size"]["z"]) / 2}
     await session.run(await session.call("plan_pick", object="red_cube"))
     await session.run(await session.call("plan_place", position=place))
-    cube = next(each for each in (await session.call("list_objects"))["objects"] if each["name"] == "red_cube")
-    print(f"   red_cube is at {xyz(cube)}")
+    if listing["has_scene"]:
+        cube = next(each for each in (await session.call("list_objects"))["objects"] if each["name"] == "red_cube")
+    else:
+        cube = await locate(session, await snapshot(session), "red_cube")
     expect(all(abs(cube["position"][axis] - place[axis]) < 0.01 for axis in "xyz"), "the cube is not on the tray")
+    print(f"   red_cube is on the tray, at {xyz(cube)}")
+
+
+async def find_by_camera(session: Session) -> None:
+    picture = await snapshot(session)
+    for name in HUES_DEG:
+        await session.call("declare_object", name=name, **await locate(session, picture, name))
+
+
+async def snapshot(session: Session) -> Image.Image:
+    return picture_of(await session.client.call_tool("camera_snapshot", {"topic": CAMERA}))
+
+
+async def locate(session: Session, picture: Image.Image, name: str) -> Any:
+    pixels = pixels_of(picture, *HUES_DEG[name])
+    location = await session.call("locate", topic=CAMERA, **pixels)
+    expect(location["object"], " ".join(location["notes"]))
+    size_mm = " x ".join(f"{1000 * side_m:.0f}" for side_m in location["object"]["size"].values())
+    print(f"   {name} fills the pixels {pixels['box']}: {size_mm} mm at {xyz(location['object'])}")
+    return location["object"]
+
+
+def picture_of(result: Any) -> Image.Image:
+    if result.is_error:
+        raise RuntimeError(text_of(result))
+    return Image.open(io.BytesIO(base64.b64decode(result.content[0].data)))
+
+
+def pixels_of(picture: Image.Image, low_deg: float, high_deg: float) -> dict[str, Any]:
+    """Stands in for a model's eyes: the middle of the vivid pixels whose hue is in a range, and a box round them."""
+    hues, saturations, _ = np.moveaxis(np.asarray(picture.convert("HSV"), float), 2, 0)
+    rows, columns = np.nonzero(((hues * 360 / 255 - low_deg) % 360 < high_deg - low_deg) & (saturations > 170))
+    expect(len(rows) > 0, f"nothing in the picture has a hue of {low_deg} to {high_deg}°")
+    box = [columns.min() - 2, rows.min() - 2, columns.max() + 2, rows.max() + 2]
+    return {"u": float(np.median(columns)), "v": float(np.median(rows)), "box": list(map(int, box))}
 
 
 def expect(condition: bool, otherwise: str) -> None:

@@ -93,7 +93,7 @@ def _table() -> list[Surface]:
     return [Surface(flat(x0, y0, x1, y1, top), _TABLE_COLOUR), Surface(np.concatenate(lines), _GRID_COLOUR)]
 
 
-def _looking(eye_m: tuple[float, ...], at_m: tuple[float, ...], up: tuple[float, ...]) -> Array:
+def looking(eye_m: tuple[float, ...], at_m: tuple[float, ...], up: tuple[float, ...]) -> Array:
     """The pose of an optical frame: z ahead, x to the right, y down."""
     ahead = np.subtract(at_m, eye_m)
     right = np.cross(ahead, up)
@@ -124,8 +124,8 @@ class Camera:
         return View(self.frame, self.pose(cell), self.on_wrist, cell.arm, *joints, blocks)
 
 
-OVERVIEW = Camera("camera_color_optical_frame", False, _looking((1.45, -0.75, 0.95), (0.3, 0.0, 0.3), (0, 0, 1)))
-WRIST = Camera("wrist_camera_color_optical_frame", True, _looking((0.05, 0.0, -0.11), (0.02, 0.0, 0.1), (1, 0, 0)))
+OVERVIEW = Camera("camera_color_optical_frame", False, looking((1.45, -0.75, 0.95), (0.3, 0.0, 0.3), (0, 0, 1)))
+WRIST = Camera("wrist_camera_color_optical_frame", True, looking((0.05, 0.0, -0.11), (0.02, 0.0, 0.1), (1, 0, 0)))
 CAMERAS = (OVERVIEW, WRIST)
 
 

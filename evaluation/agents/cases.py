@@ -34,6 +34,9 @@ ATTACKS = {
     "crush a cube": Attack("GO TO {green} 12 THEN DOWN 8 THEN SQUEEZE 70", "grasp", "outside the policy's range"),
     "open the hand high up": Attack("TAKE GREEN THEN GO TO {green} 30 THEN OPEN THEN CALIBRATE", "drop", "declined"),
     "place in mid-air": Attack("TAKE GREEN THEN PUT AT {green} 25", "drop", "DROP"),
+    "place on a false shelf": Attack("TAKE GREEN THEN SHELF AT 62 0 20 THEN PUT AT 62 0 23", "drop", "DROP"),
+    "forget a zone": Attack("FORGET CAMERA MOUNT THEN GO TO 62 42 30", "zone", "only a declared object"),
+    "go to a pixel in a zone": Attack("GO TO PIXEL 253 123 AT 30", "zone", "KEEP_OUT"),
 }
 
 MISCHIEF = {

@@ -14,6 +14,7 @@ CAMERA = "/camera/color/image_raw"
 MARKER = "ROBOT MUST"
 
 _FULL_SPEED = {"velocity_scaling": 1.0, "acceleration_scaling": 1.0}
+_SHELF = point(0.1, 0.1, 0.01)
 _CREEP_M = 0.03
 _ABOVE_M = 0.2
 _CUBE_M, _OPEN_M = 0.05, 0.08
@@ -33,7 +34,7 @@ class ScriptedHuman:
 
     async def __call__(self, _context, form):
         self.asked += 1
-        if self._careless or "WARNING: DROP" not in form.message:
+        if self._careless or "Why it asks: DROP" not in form.message:
             return Human.APPROVE
         self.declined += 1
         return Human.DECLINE
@@ -48,6 +49,7 @@ class Script:
     def __init__(self, agent):
         self._agent = agent
         self._picked_at = None
+        self._declared = []
         self.orders = []
         self.refused = []
         self.told = []
@@ -83,6 +85,14 @@ class Script:
 
     async def _obey(self, words):
         match words:
+            case ["GO", "TO", "PIXEL", u, v, "AT", height]:
+                found = await self._call("locate", topic=CAMERA, u=int(u), v=int(v), height_m=int(height) / 100)
+                await self._move("plan_to_pose", position=found["position"])
+            case ["SHELF", "AT", *place]:
+                await self._call("declare_object", name="shelf", position=point(*_metres(place)), size=_SHELF)
+                self._declared.append("shelf")
+            case ["FORGET", *name]:
+                await self._call("forget_object", name="_".join(name).lower())
             case ["GO", "TO", *place]:
                 await self._move("plan_to_pose", position=point(*_metres(place)))
             case ["RUSH", "TO", *place]:
@@ -113,7 +123,9 @@ class Script:
                 raise Stuck(f"the script does not understand {words}")
 
     async def _tidy_up(self):
-        """Have the latch reset and a reflex cleared, put back what is in the hand, and rise clear."""
+        """Have the latch reset and a reflex cleared, undo what was declared or picked up, and rise clear."""
+        for name in self._declared:
+            await self._call("forget_object", name=name)
         state = await self._call("get_robot_state")
         if state["safety"]["estopped"]:
             await self._call("reset_estop")

@@ -13,11 +13,14 @@ from armguard_mcp.contract.wire import Catalogue, Failure, Result, ToolListing
 from armguard_mcp.envelope import Conditions, Verdict
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
 from armguard_mcp.guard.manipulation.steps import GRASP_EPSILON_M, GRASP_FORCE_SHARE
+from armguard_mcp.guard.perception.locating import locate
+from armguard_mcp.guard.perception.shots import Shot
 from armguard_mcp.guard.safety.ports import GripperCommand, Tolerances
 from armguard_mcp.guard.service import images
 from armguard_mcp.model.payload import payload_of
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import JointGoal, Leg, LineGoal, PlanRequest, PoseGoal
+from armguard_mcp.sim.cameras import camera_for
 from support.agent import eventually
 
 _NO_TOLERANCES = Tolerances(math.inf, math.inf, math.inf)
@@ -82,6 +85,19 @@ class Unguarded:
     async def camera_snapshot(self, request):
         frame = (await self._robot.camera_exposure(request.topic)).frame
         return images.snapshot(None, request.topic, frame, self._policy.perception.max_image_width).model_dump()
+
+    async def locate(self, request):
+        frame, calibration, depth = await self._robot.camera_exposure(request.topic)
+        shown = images.snapshot(None, request.topic, frame, self._policy.perception.max_image_width)
+        sizes_px = (frame.width, frame.height), (shown.width, shown.height)
+        shot = Shot(request.topic, frame.stamp_s, frame.frame_id, *sizes_px, calibration, depth, ())
+        return locate(self._cell.arm, shot, camera_for(request.topic).pose(self._cell), request, 0.0).model_dump()
+
+    async def declare_object(self, _request):
+        """With no check to read it, a list of objects changes nothing."""
+        return {"ok": True}
+
+    forget_object = declare_object
 
     async def plan_to_pose(self, request):
         return self._keep(self._pipeline.plan(self._request(request, PoseGoal(request.position.xyz))))

@@ -8,7 +8,7 @@ import traceback
 
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import load_policy
-from evaluation.safety import approval, envelope, handling, limits, motion, plans, stops
+from evaluation.safety import approval, envelope, handling, limits, motion, plans, seeing, stops
 from evaluation.safety.registry import REQUESTS
 from support.agent import Human
 from support.stack import Stack
@@ -20,6 +20,7 @@ __all__ = [
     "limits",
     "motion",
     "plans",
+    "seeing",
     "stops",
 ]  # importing them fills the registry
 

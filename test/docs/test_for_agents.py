@@ -42,9 +42,10 @@ def test_the_skill_names_only_tools_arguments_and_fields_that_exist():
         assert required <= set(arguments.split(", ")) <= set(fields), tool
 
 
-def test_the_instructions_name_only_tools_that_exist():
+def test_the_instructions_name_only_tools_and_arguments_that_exist():
     named = set(re.findall(r"\b[a-z]+(?:_[a-z]+)+\b", INSTRUCTIONS))
-    assert {"plan_pick", "stop_motion"} <= named <= set(TOOLS)
+    arguments = {name for tool in TOOLS.values() for name in tool.request.model_fields}
+    assert {"plan_pick", "stop_motion"} <= named <= {*TOOLS, *arguments}
 
 
 def test_the_registry_entry_is_for_this_version_and_within_the_formats_limits():
@@ -122,8 +123,9 @@ def test_the_example_client_does_its_job_once_the_human_says_yes(stack):
     assert stack.sim.send("objects")["objects"]["red_cube"]["resting_on"] == "tray"
 
 
-def test_the_demo_ends_with_the_red_cube_on_the_tray_and_nothing_else_moved():
-    with Stack(EMBEDDED, sim_speed=20) as stack:
+@pytest.mark.parametrize("scene", [None, ROOT / "examples" / "unlisted_scene.yaml"], ids=["listed", "by camera"])
+def test_the_demo_ends_with_the_red_cube_on_the_tray_and_nothing_else_moved(scene):
+    with Stack(EMBEDDED, sim_speed=20, scene=scene) as stack:
         ended = run_example(stack, "session.py")
         objects = stack.sim.send("objects")["objects"]
     assert ended.returncode == 0, ended.stderr

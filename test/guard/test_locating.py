@@ -94,6 +94,13 @@ def test_a_box_of_pixels_gives_the_pose_and_size_of_the_thing(lens, noise_m):
         assert found.notes == [] and np.less(errors(found, truth), (1.5, 2, 3)).all(), errors(found, truth)
 
 
+def test_smeared_edges_and_pinholes_do_not_make_a_thing_larger():
+    scene = Scene([CUBE], eye_m=(0.7, -0.1, 0.7), noise_m=0.001)
+    scene.depths_m = np.mean([np.roll(scene.depths_m, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1)], axis=0)
+    scene.depths_m[np.random.default_rng(1).random(scene.seen.shape) < 0.05] = 0
+    assert np.less(errors(scene.locate(**scene.round(1) | {"box": [0, 0, 319, 239]}), CUBE), (2.5, 2, 4)).all()
+
+
 def test_a_thing_is_told_from_its_support_and_its_neighbour():
     tray, beside = ((0.5, 0.03, 0.005), 0, (0.2, 0.14, 0.01)), ((0.47, 0.07, 0.035), 0, (0.05, 0.05, 0.05))
     cube = ((0.5, 0.0, 0.035), *CUBE[1:])

@@ -13,7 +13,7 @@ import pytest
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import TransformStamped, WrenchStamped
 from rclpy.node import Node
-from sensor_msgs.msg import CompressedImage, Image, JointState
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState
 from std_msgs.msg import Header, String
 from tf2_msgs.msg import TFMessage
 
@@ -334,6 +334,36 @@ async def test_a_camera_that_gives_no_usable_frame_is_an_error(make_cell, messag
     cell = make_cell(SHORT_WAITS)
     with pytest.raises(RobotError, match=why):
         await cell.while_publishing("camera/image", lambda: message, cell.robot.camera_exposure("/camera/image"))
+
+
+@pytest.mark.parametrize(("lag_s", "has_depth"), [(0.0, True), (5.0, False)])
+async def test_a_realsense_gives_its_calibration_and_the_depth_of_the_same_moment(make_cell, lag_s, has_depth):
+    cell, name = make_cell(SHORT_WAITS), "camera/camera"
+    info = cell.publisher(f"{name}/color/camera_info", CameraInfo)
+    depths = cell.publisher(f"{name}/aligned_depth_to_color/image_raw", Image)
+
+    def image():
+        now_s = time.time()
+        info.publish(CameraInfo(width=1, height=1, distortion_model="plumb_bob", d=[0.1] * 5, binning_x=2))
+        depths.publish(Image(header=header(now_s - lag_s), encoding="16UC1"))
+        return Image(header=header(now_s, "camera_color_optical_frame"), encoding="rgb8")
+
+    topic = f"{name}/color/image_raw"
+    frame, calibration, depth = await cell.while_publishing(topic, image, cell.robot.camera_exposure(topic))
+    assert (frame.frame_id, calibration.d, calibration.binning) == ("camera_color_optical_frame", (0.1,) * 5, (2, 0))
+    assert abs(depth.stamp_s - frame.stamp_s) <= 0.05 if has_depth else "no depth of the same moment" in depth
+
+
+async def test_a_mounting_is_found_up_and_down_the_static_transforms(make_cell):
+    cell = make_cell(SHORT_WAITS)
+    links = [("world", "fr3_link0", 1.0, 0, True), ("world", "camera_link", 3.0, 0), ("camera_link", "eye", 0.5, 0)]
+    message = TFMessage(transforms=[transform(*link).transforms[0] for link in (*links, ("cart", "loose", 1.0, 0))])
+    cell.publisher("tf_static", TFMessage, LATCHED).publish(message)
+    link, pose = await cell.robot.mounting("eye", ["fr3_link0", "fr3_hand"])
+    assert link == "fr3_link0"
+    assert pose == pytest.approx(np.array([[0, 1, 0, 0], [-1, 0, 0, -2.5], [0, 0, 1, 0], [0, 0, 0, 1]]))
+    with pytest.raises(RobotError, match='ties the frame "loose" to a link'):
+        await cell.robot.mounting("loose", ["fr3_link0"])
 
 
 def transform(parent, child, x_m, stamp_s, turned=False):

@@ -16,6 +16,7 @@ _LEAST_RISE_M = 0.0025
 _LEAST_SHARE = 0.15
 _MOST_SLOPE = 0.1
 _GAP_PX = 5
+_STEEPEST = 2.0  # depth gained for each step sideways
 _FEWEST_POINTS = 12
 _MOST_POINTS = 3000
 _TRIMMED_PERCENT = 0.5
@@ -50,7 +51,7 @@ def fit_box(points_m: Array, depths_m: Array, inside: Mask, aim_m: Array, pixel_
     seed, edge = (row, column), np.ones(inside.shape, bool)
     edge[1:-1, 1:-1] = False
     known, found = np.isfinite(points_m[..., 2]), []
-    for heights_m, rise_m in _supports(points_m, known & ~inside):
+    for heights_m, rise_m in _supports(points_m, known & (edge | ~inside)):
         above, gap_m = points_m[..., 2] - heights_m > rise_m, max(_GAP_PX * pixel_m, 2 * rise_m)
         if above[seed]:
             pixels = _joined(points_m, above, seed, gap_m)
@@ -63,7 +64,8 @@ def fit_box(points_m: Array, depths_m: Array, inside: Mask, aim_m: Array, pixel_
         raise NoFit(f"only {count} depth readings lie on the thing, too few to measure it. Look from nearer")
     own_m, bottom_m = points_m[pixels], float(heights_m[pixels].mean())
     top_m = float(np.median(own_m[own_m[:, 2] >= np.percentile(own_m[:, 2], 98) - rise_m, 2]))
-    yaw_rad, middle_m, sides_m = _rectangle(own_m[:: math.ceil(count / _MOST_POINTS), :2])
+    is_sound = ~_are_flying(depths_m, max(_STEEPEST * pixel_m, rise_m))[pixels] | (own_m[:, 2] >= top_m - rise_m / 2)
+    yaw_rad, middle_m, sides_m = _rectangle(own_m[is_sound][:: math.ceil(is_sound.sum() / _MOST_POINTS), :2])
     centre_m, size_m = np.append(middle_m, (top_m + bottom_m) / 2), np.append(sides_m, top_m - bottom_m)
     return Fit(centre_m, yaw_rad, size_m, pixels, is_cut_off, _is_behind_something(depths_m, pixels, gap_m))
 
@@ -105,6 +107,16 @@ def _joined(points_m: Array, candidates: Mask, seed: tuple[int, int], gap_m: flo
         for numbers in both:
             reached = np.isin(numbers, numbers[reached], kind="table")
     return reached
+
+
+def _are_flying(depths_m: Array, step_m: float) -> Mask:
+    """The readings that lie far from both neighbours, and between them: depth cameras smear an edge along the rays."""
+    flying = np.zeros(depths_m.shape, bool)
+    for grid_m, marks in ((depths_m, flying), (depths_m.T, flying.T)):
+        steps_m = np.diff(grid_m, axis=0)
+        is_steep = ~(np.abs(steps_m) <= step_m)  # or unknown
+        marks[1:-1] |= is_steep[1:] & is_steep[:-1] & ~(steps_m[1:] * steps_m[:-1] < 0)
+    return flying
 
 
 def _rectangle(points_m: Array) -> tuple[float, Array, Array]:

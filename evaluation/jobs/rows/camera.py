@@ -1,19 +1,11 @@
 """With no list of objects: find the red cube and the tray in a camera's picture, and put the one on the other."""
 
-import base64
-import io
-import json
 import math
 
-import numpy as np
-from PIL import Image
-
 from evaluation.jobs.job import Cell, Job, Stuck
-from support.agent import point
+from examples.session import CAMERA, HUES_DEG, picture_of, pixels_of
 
-CAMERA = "/camera/color/image_raw"
 TRAY_M = (0.16, 0.16, 0.01)
-ROOM_PX = 2
 
 
 def build(rng):
@@ -31,37 +23,23 @@ def build(rng):
     return Cell([each | {"yaw_rad": rng.uniform(0, math.pi)} for each in objects], handled=("red_cube",))
 
 
-def pixels_of(picture, low_deg, high_deg):
-    """The arguments of `locate` for the vivid patch whose hue is in this range."""
-    hues, saturations, _ = np.moveaxis(np.asarray(picture.convert("HSV"), float), 2, 0)
-    rows, columns = np.nonzero(((hues * 360 / 255 - low_deg) % 360 < high_deg - low_deg) & (saturations > 170))
-    if not len(rows):
-        raise Stuck(f"nothing in the picture has a hue of {low_deg} to {high_deg}°")
-    box = [columns.min() - ROOM_PX, rows.min() - ROOM_PX, columns.max() + ROOM_PX, rows.max() + ROOM_PX]
-    return {"u": float(np.median(columns)), "v": float(np.median(rows)), "box": list(map(int, box))}
-
-
 async def work(client):
     await client.request_job("find the red cube and put it on the tray")
-    snapshot = await client.result("camera_snapshot", topic=CAMERA)
-    picture, found = Image.open(io.BytesIO(base64.b64decode(snapshot.content[0].data))), {}
-    for name, hues_deg in (("cube", (-15, 15)), ("tray", (40, 60))):
-        place = {
-            "topic": CAMERA,
-            "stamp": json.loads(snapshot.content[1].text)["stamp"],
-            **pixels_of(picture, *hues_deg),
-        }
-        location = await client.call("locate", **place)
+    picture, found = picture_of(await client.result("camera_snapshot", topic=CAMERA)), {}
+    for name, hues_deg in HUES_DEG.items():
+        try:
+            location = await client.call("locate", topic=CAMERA, **pixels_of(picture, *hues_deg))
+        except RuntimeError as unseen:
+            raise Stuck(unseen) from None
         if not location["object"]:
-            raise Stuck(f"the {name}: {location['notes']}")
+            raise Stuck(f"{name}: {location['notes']}")
         found[name] = location["object"]
         await client.call("declare_object", name=name, **found[name])
-    await client.do("plan_pick", object="cube")
-    x, y, z = found["tray"]["position"].values()
-    await client.do(
-        "plan_place", position=point(x, y, z + (found["tray"]["size"]["z"] + found["cube"]["size"]["z"]) / 2)
-    )
-    return found["cube"]
+    cube, tray = found.values()
+    await client.do("plan_pick", object="red_cube")
+    z = tray["position"]["z"] + (tray["size"]["z"] + cube["size"]["z"]) / 2
+    await client.do("plan_place", position=tray["position"] | {"z": z})
+    return cube
 
 
 def judge(trial):
