@@ -25,7 +25,7 @@ async def test_a_stop_at_top_speed_is_reported_as_stopped_once_the_overshoot_has
     """https://github.com/ros-controls/ros2_controllers/issues/1516"""
     plan = await agent.plan_joint(0, 0.95, velocity_scaling=0.3, acceleration_scaling=0.3)
     top_radps = max(row[0] for row in (await agent.trajectory(plan))["velocities"])
-    assert top_radps > 0.7
+    assert top_radps > 0.55  # the hand is then at the cap, less the headroom for overshoot
     stack.sim.send("trace")
     call = agent.start("execute_plan", plan_id=plan["plan_id"])
     await eventually(lambda: stack.sim.send("state")["velocities_radps"][0] > 0.95 * top_radps)

@@ -119,6 +119,10 @@ class Fingers:
             window = (
                 f"{command.width_m - command.epsilon_inner_m:.4f} to {command.width_m + command.epsilon_outer_m:.4f}"
             )
+            if is_grasping and _is_in_tolerance(command, width_m):
+                return self._result(
+                    False, f"still holding from the earlier grasp, at {width}: the hand refused a second"
+                )
             holding = "still holding from the earlier grasp" if is_grasping else "not holding"
             return self._result(False, f"{holding}: the fingers stopped at {width}, and the tolerance is {window} m")
         if outcome.status != "succeeded":
