@@ -27,7 +27,7 @@ def fine_urdf(folder):
         meshes[coarsest] = meshes[coarsest].subdivide()
     for name, mesh in meshes.items():
         mesh.export(folder / name)
-    (path := folder / "fine.urdf").write_text(re.sub(r"package://\S*/", "", (source / "fr3.urdf").read_text()))
+    (path := folder / "fine.urdf").write_text(re.sub(r'package://[^"]*/', "", (source / "fr3.urdf").read_text()))
     return path
 
 

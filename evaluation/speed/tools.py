@@ -72,6 +72,10 @@ async def _plan_place(s):
     return {"position": point(0.45, CUBE_M[1] + 0.02 * s.size, 0.025)}
 
 
+def _plan_slide(s):
+    return {"waypoints": [point(0.4 + 0.002 * n, 0.15, 0.0) for n in range(5 * s.size)], "force_n": 5}
+
+
 async def _a_plan(s):
     plan = await s.agent.plan_by(y=0.02 * s.size * s.turn(), velocity_scaling=0.3, acceleration_scaling=0.3)
     return {"plan_id": plan["plan_id"]}
@@ -129,6 +133,8 @@ ARGUMENTS = {
     "plan_touch": _plan_touch,
     "plan_pick": lambda _: {"object": "cube"},
     "plan_place": _plan_place,
+    "plan_push": lambda s: {"object": "cube", "offset": point(0.005 * s.size, 0.0, 0.0)},
+    "plan_slide": _plan_slide,
     "preview_plan": _a_plan,
     "execute_plan": _a_plan,
     "request_job": _request_job,
