@@ -146,3 +146,10 @@ async def test_a_change_that_waits_behind_another_clients_plan_stops_the_motion(
     await eventually(announce)
     assert "the scene has not answered" in text_of(call.result()) and cell.stack.commands("cancel")
     await busy
+
+    async def has_caught_up():
+        return "last" in await cell.moveit.objects()
+
+    if not cell.moveit.is_fake:  # a change that is still queued there would reach the next test's scene
+        cell.moveit.changes.publish(box("last", (2.0, -2.0, 0.5), [0.1] * 3))
+        await eventually(has_caught_up)

@@ -102,7 +102,7 @@ class Rig(contextlib.ExitStack):
 
     async def restore(self, agent):
         """Undo what an earlier test left, so that one failure is not many."""
-        self.disturb(force_n=0.0)
+        self.disturb(force_n=0.0, shoulder_nm=0.0)
         if self.guard.status()["estopped"]:
             await agent.ok("reset_estop")
         if self.policy.ros2.error_recovery_action:

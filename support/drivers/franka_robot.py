@@ -1,7 +1,7 @@
 """Serves franka-sim 1.1 on loopback, in place of an FR3. Its own command would listen on every interface.
 
 franka-sim has no external load, sensor noise or contact reflex, so those are supplied here. Each JSON line on standard
-input may set `force_n`, which is reported but moves nothing, or trip the `reflex`.
+input may set `force_n` or the second joint's `shoulder_nm`, which are reported but move nothing, or trip the `reflex`.
 """
 
 import json
@@ -55,6 +55,7 @@ def report_loads(server, given):
     while True:
         wrench = [random.gauss(mean, 0.02) for mean in (0, 0, given["force_n"], 0, 0, 0)]
         torques_nm = [random.gauss(0, 0.01) for _ in READY_RAD]
+        torques_nm[1] += given["shoulder_nm"]
         server.robot_state.state.update(K_F_ext_hat_K=wrench, O_F_ext_hat_K=wrench, tau_ext_hat_filtered=torques_nm)
         time.sleep(0.01)
 
@@ -83,7 +84,8 @@ def main(folder):
     model.write_text(physics_model())
     os.environ["FR3_MJCF"] = str(model)
     mujoco_franka_sim.ARM_INITIAL_Q[:] = READY_RAD
-    server, given = FrankaSimServer(host="127.0.0.1", gripper_object_width=OBJECT_WIDTH_M), {"force_n": 0.0}
+    server = FrankaSimServer(host="127.0.0.1", gripper_object_width=OBJECT_WIDTH_M)
+    given = {"force_n": 0.0, "shoulder_nm": 0.0}
     add_torque_noise(server.physics_sim)
     for target in (report_loads, obey):
         threading.Thread(target=target, args=(server, given), daemon=True).start()

@@ -97,6 +97,13 @@ async def test_a_stop_and_a_force_over_the_limit_each_halt_the_arm(rig, agent, w
     await witness.assert_stopped_short()
 
 
+async def test_a_push_on_the_upper_arm_that_only_the_joint_torques_show_halts_the_arm(rig, agent, witness):
+    call = await witness.start_slow_turn(agent)
+    rig.disturb(shoulder_nm=10.0)
+    assert "presses on the arm beyond fr3_joint2" in text_of(await call) and rig.guard.status()["estopped"]
+    await witness.assert_stopped_short()
+
+
 async def test_thresholds_reach_the_robot_and_recovery_of_a_healthy_one_does_not(rig, agent, witness):
     await agent.ok("set_collision_thresholds", force_n=40, torque_nm=10)
     assert "nothing was sent" in (await agent.ok("error_recovery"))["message"]
