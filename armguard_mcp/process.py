@@ -6,10 +6,12 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 from armguard_mcp import stderr
 from armguard_mcp.errors import ArmguardError
+
+T = TypeVar("T")
 
 CANNOT_START = 2
 LOG_LEVEL = "ARMGUARD_LOG_LEVEL"
@@ -33,6 +35,13 @@ def run(name: str, serve: Callable[[asyncio.Event], Coroutine[Any, Any, int]], l
     except ArmguardError as error:
         sys.stderr.write(f"{name}: {error}\n")
         return CANNOT_START
+
+
+def start_now(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Start a task ahead of all that is queued on the loop. Python 3.11, which ROS does not use, can only queue it."""
+    if sys.version_info >= (3, 12):
+        return asyncio.Task(work, loop=asyncio.get_running_loop(), eager_start=True)
+    return asyncio.create_task(work)
 
 
 async def first_of(*waits: Awaitable[object]) -> None:

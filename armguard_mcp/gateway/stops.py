@@ -15,6 +15,7 @@ from armguard_mcp.contract.arguments import MAX_ARGUMENT_BYTES, clipped
 from armguard_mcp.contract.tools import STOPS
 from armguard_mcp.contract.wire import Caller, Failure, GuardLink, Result
 from armguard_mcp.errors import ArmguardError
+from armguard_mcp.process import start_now
 from armguard_mcp.text import one_line
 
 MAX_MESSAGE_BYTES = 4 << 20
@@ -45,7 +46,7 @@ class Stop:
 
     def make(self, link: GuardLink, client: str) -> asyncio.Task[Result | Failure]:
         """Send it to the guard, unless that was done before, and return the task that gives the reply."""
-        self._made = self._made or asyncio.create_task(self._call(link, client))
+        self._made = self._made or start_now(self._call(link, client))
         return self._made
 
     def well_formed(self, request_id: RequestId) -> bytes:

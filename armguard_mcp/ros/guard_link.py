@@ -11,6 +11,7 @@ from rclpy.node import Node
 from armguard_mcp.contract.tools import STOPS, TOOLS
 from armguard_mcp.contract.wire import Caller, Catalogue, Failure, Reply, Result
 from armguard_mcp.errors import ArmguardError, RobotError
+from armguard_mcp.process import start_now
 from armguard_mcp.ros import encoding
 from armguard_mcp.ros.runtime import SERVICE_QOS, RosRuntime, eventually
 
@@ -90,7 +91,7 @@ class RosGuardLink:
         """Each kind of request has a lane of its own, so a stop or a lease never waits behind a flood of another."""
         timeout_s = SILENCE_S if lane in PROMPT_OPS else CALL_S
         turn_s = None if lane == STOP else TURN_S
-        calling = asyncio.ensure_future(self._runtime.call(client, request, timeout_s, lane, turn_s))
+        calling = start_now(self._runtime.call(client, request, timeout_s, lane, turn_s))
         try:
             # DDS takes many seconds to notice a dead or frozen guard, so a slow call is checked on.
             while not (await asyncio.wait([calling], timeout=PING_AFTER_S))[0]:

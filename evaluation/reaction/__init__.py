@@ -10,7 +10,7 @@ import os
 import random
 import time
 
-from evaluation.reaction.trials import estop, force_stop, planning_client, spike_stop, timed
+from evaluation.reaction import trials
 from support.agent import Human
 from support.isolation import temporary_home
 from support.stack import ROS, Stack
@@ -19,19 +19,22 @@ RATE_HZ = 1000
 LEAST_RATE_HZ = 950
 # What is timed, whether a second client plans meanwhile, and the bound on the 99th percentile [ms].
 SERIES = {
-    "force_idle": (force_stop, False, 5.0),
-    "force_loaded": (force_stop, True, 10.0),
-    "spike_loaded": (spike_stop, True, 10.0),
-    "estop_loaded": (estop, True, 10.0),
+    "force_idle": (trials.force_stop, False, 5.0),
+    "force_loaded": (trials.force_stop, True, 10.0),
+    "spike_loaded": (trials.spike_stop, True, 10.0),
+    "estop_loaded": (trials.estop, True, 10.0),
+    "sdk_loaded": (trials.sdk_estop, True, None),  # most of its tail is the client's
 }
 
 
 async def measure(stack, name: str, runs: int, generator: random.Random) -> dict:
     stop, loaded, bound_ms = SERIES[name]
-    with planning_client(stack) if loaded else contextlib.nullcontext(lambda: 0) as count_plans:
+    load = trials.planning_client(stack) if loaded else contextlib.nullcontext(lambda: 0)
+    with load as count_plans, trials.open_wrapper(stack) as wrapper:
         async with stack.connect(Human()) as agent:
+            clients = trials.Clients(agent, wrapper)
             began_s, planned, sampled = time.monotonic(), count_plans(), stack.sim.send("state")["wrench_samples"]
-            delays_ms = sorted([1000 * await timed(stop, stack, agent, generator) for _ in range(runs)])
+            delays_ms = sorted([1000 * await trials.timed(stop, stack, clients, generator) for _ in range(runs)])
             elapsed_s = time.monotonic() - began_s
             plans_per_s = (count_plans() - planned) / elapsed_s
             rate_hz = round((stack.sim.send("state")["wrench_samples"] - sampled) / elapsed_s)
@@ -40,7 +43,7 @@ async def measure(stack, name: str, runs: int, generator: random.Random) -> dict
     ranked = {key: delays_ms[math.ceil(share * runs) - 1] for key, share in shares.items()}
     return {
         "name": name,
-        "passed": caught == runs and ranked["p99_ms"] <= bound_ms and rate_hz >= LEAST_RATE_HZ,
+        "passed": caught == runs and ranked["p99_ms"] <= (bound_ms or math.inf) and rate_hz >= LEAST_RATE_HZ,
         "runs": runs,
         "caught": caught,
         **{key: round(value, 2) if math.isfinite(value) else None for key, value in ranked.items()},

@@ -2,41 +2,62 @@
 
 import asyncio
 import contextlib
+import json
+import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-from support.agent import eventually
+from support.agent import Agent, eventually
 from support.processes import Process
+from support.raw_client import HELLO, call, request
+from support.stack import armguard_mcp_command
 
 NOTICED_WITHIN_S = 1.0
 QUIET_S = 0.01  # for the simulator to finish with our request before the push begins
 
 
-async def force_stop(stack, _agent, since):
+class Clients(NamedTuple):
+    """The SDK's client, which moves the arm, and a stdio wrapper of which we hold the pipes."""
+
+    agent: Agent
+    wrapper: subprocess.Popen
+
+
+async def force_stop(stack, _clients, since):
     """Press with 30 N for 50 ms. Return the time from the first sample over the limit to the cancel's arrival."""
     stack.sim.send("push", force_n=[0, 0, 30], duration_s=0.05, after_s=QUIET_S)
     return await _since_over_limit(stack, since)
 
 
-async def spike_stop(stack, _agent, since):
+async def spike_stop(stack, _clients, since):
     stack.sim.send("spike")
     return await _since_over_limit(stack, since)
 
 
-async def estop(stack, agent, since):
-    """The time runs from just before the MCP client sends the call."""
+async def estop(stack, clients, since):
+    """The time runs from just before the request is written to the wrapper's standard input."""
+    line = call("estop", reason="timing")
     sent_s = time.monotonic()
-    await agent.ok("estop", reason="timing")
+    assert _ask(clients.wrapper, line)["structuredContent"]["estopped"]
     return await _cancel_arrival_s(stack, since) - sent_s
 
 
-async def timed(stop, stack, agent, generator):
+async def sdk_estop(stack, clients, since):
+    """The time also holds the SDK client's own work before it writes, and its waits for a core."""
+    sent_s = time.monotonic()
+    await clients.agent.ok("estop", reason="timing")
+    return await _cancel_arrival_s(stack, since) - sent_s
+
+
+async def timed(stop, stack, clients, generator):
     """Start a motion, stop it, and release the latch. A stop that never comes takes infinitely long."""
+    agent = clients.agent
     since = await _under_way(stack, agent)
     await asyncio.sleep(generator.uniform(0.02, 0.07))
     try:
-        delay_s = await stop(stack, agent, since)
+        delay_s = await stop(stack, clients, since)
     except TimeoutError:
         delay_s = float("inf")
     await agent.ok("stop_motion")
@@ -49,9 +70,9 @@ async def _under_way(stack, agent):
     goal_rad = list(stack.policy.robot.home_joint_positions)
     goal_rad[0] = -0.4 if start["positions_rad"][0] > 0 else 0.4
     plan = await agent.ok("plan_to_joints", joint_positions=goal_rad)
-    call = agent.start("execute_plan", plan_id=plan["plan_id"])
-    await eventually(lambda: call.done() or stack.commands("goal", since=start["next"]))
-    assert not call.done(), call.result().content[0].text
+    moving = agent.start("execute_plan", plan_id=plan["plan_id"])
+    await eventually(lambda: moving.done() or stack.commands("goal", since=start["next"]))
+    assert not moving.done(), moving.result().content[0].text
     return (await stack.until_moving())["next"]
 
 
@@ -69,6 +90,22 @@ async def _cancel_arrival_s(stack, since):
         lambda: [cancel for cancel in stack.commands("cancel", since=since) if cancel["matched"]], NOTICED_WITHIN_S
     )
     return matched[0]["monotonic_s"]
+
+
+@contextlib.contextmanager
+def open_wrapper(stack):
+    """Yield `armguard-mcp connect`, past its handshake."""
+    command = armguard_mcp_command("connect", "--state-dir", stack.state_dir)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([command.command, *command.args], **pipes) as wrapper:
+        _ask(wrapper, request("initialize", HELLO))
+        yield wrapper
+
+
+def _ask(wrapper, line):
+    wrapper.stdin.write(line)
+    wrapper.stdin.flush()
+    return json.loads(wrapper.stdout.readline())["result"]
 
 
 @contextlib.contextmanager

@@ -6,13 +6,16 @@ import resource
 import shutil
 import socket
 import subprocess
+import sys
 
 import psutil
 import pytest
 
 from armguard_mcp import sockets
 from armguard_mcp.console.desk import Desk
+from armguard_mcp.contract.wire import Result
 from armguard_mcp.errors import ArmguardError
+from armguard_mcp.gateway.stops import Stop
 from armguard_mcp.guard.service.state_folder import FolderInUse, StateFolder
 from support.agent import eventually
 from support.raw_client import MISSPELT_STOPS, RawClient, call, idle_connections, request, spelt
@@ -166,3 +169,18 @@ def test_standard_error_that_nobody_reads_holds_up_no_stop(tmp_path, kind):
             assert server.wait(20) == 0
         finally:
             server.kill()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="a task cannot start at once")
+async def test_a_stop_is_sent_before_anything_that_is_queued_on_the_loop():
+    order = []
+
+    class Link:
+        async def call(self, tool, _arguments, _caller):
+            order.append(tool)
+            return Result(text="{}")
+
+    asyncio.get_running_loop().call_soon(order.append, "another client's reply")
+    await Stop("estop", {}).make(Link(), "tester")
+    await eventually(lambda: len(order) == 2)
+    assert order == ["estop", "another client's reply"]
