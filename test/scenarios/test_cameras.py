@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,3 +64,10 @@ async def test_while_the_arm_moves_only_a_fixed_camera_can_locate(stack, agent):
     await call
     assert "the camera was moving" in await agent.error("locate", topic=ON_WRIST, u=160, v=120)
     assert_is_the_cube(await agent.ok("locate", topic=FIXED, **round_the_cube(OVERVIEW.mounting, 10)))
+
+
+async def test_a_scene_that_is_not_listed_leaves_the_agent_only_its_cameras(stacks):
+    stack = stacks.with_policy(None, scene=Path(__file__).parents[2] / "examples" / "unlisted_scene.yaml")
+    async with stack.connect() as agent:
+        listing = await agent.ok("list_objects")
+    assert (listing["has_scene"], listing["objects"]) == (False, []) and stack.sim.send("objects")["objects"]

@@ -75,7 +75,7 @@ class FakeFr3(Node):
         if has_franka_msgs:
             serve_franka_hardware(self, cell)
         self._move_group = None
-        if find_spec("moveit_msgs"):
+        if cell.lists_objects and find_spec("moveit_msgs"):
             from armguard_mcp.ros.fake_fr3.moveit import MoveGroup
 
             self._move_group = MoveGroup(self, policy, cell)
