@@ -99,10 +99,21 @@ class PlanTouch(Shape):
 
 class PlanPick(Scaled):
     object: Name
+    force_n: Positive | None = Field(None, description="Of the grasp; default: half the maximum")
+    approach: Vector3 | None = Field(None, description="Direction the fingers point in, base axes; default: any")
 
 
 class PlanPlace(Scaled):
-    position: Position
+    position: Position | None = None
+    on: Name | None = Field(None, description='An object, or "floor". Then only x and y of position count')
+    orientation: Quaternion | None = Field(None, description="The object's, as in list_objects")
+    by_touch: bool | None = Field(None, description="Let go only at a contact; default: if the height is uncertain")
+
+    @model_validator(mode="after")
+    def _somewhere(self) -> Self:
+        if self.position is None and self.on is None:
+            raise ValueError("give position, on, or both")
+        return self
 
 
 class ExecutePlan(Shape):

@@ -69,8 +69,8 @@ _TABLE = (
     Tool("plan_pick", "motion", "RO", ask.PlanPick, get.PlanSummary,
          "Plan to approach, grasp and lift an object of list_objects. Nothing moves until execute_plan.", "gripper"),
     Tool("plan_place", "motion", "RO", ask.PlanPlace, get.PlanSummary,
-         "Plan to set down the held object and retreat. position is its final centre: half its height above the "
-         "support's top. Nothing moves until execute_plan.", "gripper"),
+         "Plan to set down the held object and retreat: at a free spot on a support, or with its centre at position. "
+         "Nothing moves until execute_plan.", "gripper"),
     Tool("preview_plan", "motion", "RI", ask.ExecutePlan, get.Preview,
          "Draw a plan's start, path and end among the zones and objects. It works for a rejected plan too."),
     Tool("execute_plan", "motion", "DO", ask.ExecutePlan, get.ExecutionReport,

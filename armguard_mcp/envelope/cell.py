@@ -19,7 +19,7 @@ from armguard_mcp.envelope.scene import Berth, Pair
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Link, load_links, shapeless_links
 from armguard_mcp.model.gripper import Gripper
-from armguard_mcp.model.objects import NO_TURN, SceneObject, position_and_xyzw
+from armguard_mcp.model.objects import NO_TURN, SceneObject, Shape, position_and_xyzw
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.payload import Payload, object_label
 from armguard_mcp.model.proximity import PRECISION_M, Budget, DistanceQuery
@@ -41,7 +41,7 @@ class Floor(Obstacle):
 
 @dataclass(frozen=True, eq=False)
 class Thing(Obstacle):
-    """One shape of a scene object. Its `name` is fit for a message, and `source` is the box round that shape."""
+    """One shape of a scene object. Its `name` is fit for a message. `source` is that shape, or a mesh's box."""
 
     source: SceneObject = field(kw_only=True)
 
@@ -52,7 +52,8 @@ def things_of(found: SceneObject) -> tuple[Thing, ...]:
     things, name = [], object_label(found.name, found.is_declared)
     for shape, pose in found.parts():
         x, y, z = (side_m / 2 for side_m in shape.size_m)
-        box = SceneObject(found.name, *position_and_xyzw(pose), shape.size_m, is_declared=found.is_declared)
+        rounded = (Shape(shape.kind, (0.0, 0.0, 0.0), NO_TURN, shape.size_m),) * (shape.kind in ("sphere", "cylinder"))
+        box = SceneObject(found.name, *position_and_xyzw(pose), shape.size_m, rounded, found.is_declared)
         if shape.kind == "sphere":
             things.append(Thing(name, pose, radius_m=x, source=box))
         elif shape.kind == "cylinder":

@@ -16,39 +16,47 @@ from armguard_mcp.envelope.envelope import Envelope
 from armguard_mcp.envelope.fidelity import Fidelity
 from armguard_mcp.envelope.form import form_violations
 from armguard_mcp.envelope.speed import BOUND_EXCESS
-from armguard_mcp.envelope.touch import TOUCH_SPEED_MPS
+from armguard_mcp.envelope.tasks import Pick, Place, Release, Task
+from armguard_mcp.envelope.touch import DOWN, TOUCH_SPEED_MPS
 from armguard_mcp.envelope.verdict import Conditions, Verdict, closest_of
 from armguard_mcp.errors import RobotError
 from armguard_mcp.model.arm import Arm
-from armguard_mcp.model.goals import Goal, LineGoal, PoseGoal, point_text, pose_error
+from armguard_mcp.model.goals import Goal, LineGoal, PoseGoal
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.payload import distance_m, payload_of, up_in
+from armguard_mcp.model.payload import payload_of, up_in
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory, joined, standing
 
 OPENING_TOLERANCE_M = 0.001
 _JOINED_RAD = 1e-9
 _LENGTH_ERROR_M = 0.001
-# The middle of the pads stands a little above a thin object, and a held one is let go a little above its place.
-_PADS_WITHIN_M = 0.015
-_RELEASE_WITHIN_M = 0.003
+_MOST_FELT_M = 0.1
+_NEARER_M = 0.0005
+_NOT_AS_ASKED = "the planner's steps are not those of the plan that was asked for"
 
 
 @dataclass(frozen=True)
 class ProposedLeg:
-    """The two flags can only make the judgement, or the checks before and during the motion, stricter."""
+    """`straight` and `fingers_still` can only make the judgement, or the checks before and during the motion, stricter.
+
+    A leg that `feels` is the touch straight down that a pick or a place may make just before its fingers move.
+    """
 
     name: str
     trajectory: Trajectory
     straight: bool
     fingers_still: bool
+    feels: bool = False
 
 
 @dataclass(frozen=True)
 class FingerMove:
+    """The force of a grasp is the one that was asked for, whatever the planner gives."""
+
     name: str
     kind: Literal["move", "grasp"]
     width_m: float
+    force_n: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -57,9 +65,8 @@ class Situation:
 
     Attributes:
         around: The conditions at the start.
-        goal: Where a plain move goes. For a place, the centre of what is held. A touch and a pick ignore it.
-        may_grip: The plan is a pick or a place, so it may have several steps and move the fingers.
-        target: The object that a grasp takes.
+        goal: Where a plain move goes. For a `Release`, its retreat. A touch, a pick and a place ignore it.
+        task: What a plan that may have several steps, and move the fingers, is to do.
         max_touch_m: How far a touch may go.
     """
 
@@ -67,8 +74,7 @@ class Situation:
     opening_m: float | None
     around: Conditions
     goal: Goal
-    may_grip: bool = False
-    target: SceneObject | None = None
+    task: Task | None = None
     max_touch_m: float = 0.0
 
 
@@ -109,32 +115,36 @@ def certify(envelope: Envelope, situation: Situation, proposal: Sequence[Propose
     Raises:
         RobotError: The proposal cannot be judged, or passes and is not what was asked for.
     """
-    if not proposal or not isinstance(proposal[0], ProposedLeg) or (len(proposal) > 1 and not situation.may_grip):
-        raise RobotError("the planner's steps are not those of the plan that was asked for")
-    arm, steps = envelope.arm, list[Step]()
+    arm, steps, task = envelope.arm, list[Step](), situation.task
+    is_plain = len(proposal) == 1 and isinstance(proposal[0], ProposedLeg) and not proposal[0].feels
+    if not (is_plain or (task and proposal and isinstance(proposal[0], ProposedLeg) != isinstance(task, Release))):
+        raise RobotError(_NOT_AS_ASKED)
+    target, force_n = (task.thing, task.force_n) if isinstance(task, Pick) else (None, 0.0)
     here_rad, opening_m, around, handled = np.array(situation.start_rad), situation.opening_m, situation.around, None
     for part in proposal:
         span_m = opening_span_m(arm, opening_m)
         if isinstance(part, FingerMove):
             conditions = replace(around, opening_m=span_m)
             verdict = judge_finger_move(envelope, here_rad, opening_m or 0.0, part, conditions)
-            steps.append(Step(part.name, standing(arm.joint_names, here_rad), conditions, verdict, part, handled))
-            before, around = around.held, after_finger_move(arm, here_rad, opening_m, part, around, situation.target)
+            move = replace(part, force_n=force_n if part.kind == "grasp" else 0.0)
+            steps.append(Step(part.name, standing(arm.joint_names, here_rad), conditions, verdict, move, handled))
+            before, around = around.held, after_finger_move(arm, here_rad, opening_m, part, around, target)
             handled = moved.name if around.held is not before and (moved := around.held or before) else handled
             opening_m = part.width_m
             continue
-        trajectory = _sealed(part.trajectory, arm, here_rad)
-        is_pinned = part.fingers_still or situation.may_grip or around.held or around.touching or around.touched
+        trajectory = sealed(part.trajectory, arm, here_rad)
+        around = replace(around, touching=DOWN, touched=None, handles=True) if part.feels else around
+        is_pinned = part.fingers_still or task or around.held or around.touching or around.touched
         conditions = replace(
             around, cartesian=around.cartesian or part.straight, opening_m=span_m if is_pinned else None
         )
         steps.append(Step(part.name, trajectory, conditions, envelope.judge(trajectory, conditions), None, handled))
-        here_rad, around = trajectory.positions_rad[-1], replace(around, touched=None)
-    if situation.around.touching and not steps[0].verdict.rejected:
-        _require_gentle(steps[0].verdict, situation.max_touch_m)
-    path, verdict = combine(envelope, steps) if situation.may_grip else (steps[0].trajectory, steps[0].verdict)
+        if around.touching and not steps[-1].verdict.rejected:
+            _require_gentle(steps[-1].verdict, _MOST_FELT_M if task else situation.max_touch_m)
+        here_rad, around = trajectory.positions_rad[-1], after_leg(around)
+    path, verdict = combine(envelope, steps) if task else (steps[0].trajectory, steps[0].verdict)
     turn_rad = 0.0 if verdict.rejected else _require_as_asked(envelope, situation, steps)
-    return Certificate(tuple(steps), situation.may_grip, path, verdict, turn_rad)
+    return Certificate(tuple(steps), task is not None, path, verdict, turn_rad)
 
 
 def opening_span_m(arm: Arm, opening_m: float | None) -> tuple[float, float] | None:
@@ -148,21 +158,42 @@ def opening_span_m(arm: Arm, opening_m: float | None) -> tuple[float, float] | N
 def judge_finger_move(envelope: Envelope, q: Array, opening_m: float, move: FingerMove, around: Conditions) -> Verdict:
     """Judge a gripper step with the arm still. A grasp that finds nothing closes all the way."""
     swept_m = (0.0 if move.kind == "grasp" else min(opening_m, move.width_m)), max(opening_m, move.width_m)
-    return Verdict((*envelope.judge_fingers(q, opening_m, swept_m, around), *envelope.judge_release(q, around)))
+    found = envelope.judge_fingers(q, opening_m, swept_m, around)
+    if around.touched:  # the fingers may slide along the surface that they are near, but come no nearer to it
+        near = envelope.judge_posture(q, (opening_m, opening_m), replace(around, objects=()))
+        found = [each for each in found if not any(_is_no_nearer(each, before) for before in near)]
+    return Verdict((*found, *envelope.judge_release(q, around)))
+
+
+def _is_no_nearer(found: Violation, before: Violation) -> bool:
+    now_m, before_m = (each.detail.get("clearance_m", math.nan) for each in (found, before))
+    return found.detail.get("zone") == before.detail.get("zone") and bool(now_m >= before_m - _NEARER_M)
+
+
+def after_leg(around: Conditions) -> Conditions:
+    """Return the conditions once a leg has ended. Only the next one after a touch is the way back from it."""
+    return replace(around, touching=None, touched=around.touching, handles=around.handles and bool(around.touching))
 
 
 def after_finger_move(
     arm: Arm, q: Array, opening_m: float | None, move: FingerMove, around: Conditions, target: SceneObject | None
 ) -> Conditions:
     """Return the conditions once a gripper step has taken the target, or let go of what the hand held."""
-    tcp_pose, held = arm.tcp_pose(q), around.held
     if move.kind == "grasp" and target:
-        others = tuple(each for each in around.objects if each != target)
-        return replace(around, held=payload_of(target, tcp_pose), held_up=up_in(tcp_pose), objects=others)
-    if held and move.width_m > (opening_m or 0.0):
-        placed = () if held.name is None else (held.placed(tcp_pose),)
-        return replace(around, held=None, held_up=None, objects=around.objects + placed)
-    return around
+        return holding(around, target, arm.tcp_pose(q))
+    return having_let_go(around, arm.tcp_pose(q)) if move.width_m > (opening_m or 0.0) else around
+
+
+def holding(around: Conditions, thing: SceneObject, tcp_pose: Array) -> Conditions:
+    """Return the conditions once one of the objects has been grasped, with the TCP at this pose."""
+    others = tuple(each for each in around.objects if each != thing)
+    return replace(around, held=payload_of(thing, tcp_pose), held_up=up_in(tcp_pose), objects=others)
+
+
+def having_let_go(around: Conditions, tcp_pose: Array) -> Conditions:
+    """Return the conditions once the hand is empty. A load that has a name is then the last of the objects."""
+    placed = (held.placed(tcp_pose),) if (held := around.held) and held.name is not None else ()
+    return replace(around, held=None, held_up=None, objects=around.objects + placed)
 
 
 def combine(envelope: Envelope, steps: Sequence[Step]) -> tuple[Trajectory, Verdict]:
@@ -209,8 +240,15 @@ def _require_as_asked(envelope: Envelope, situation: Situation, steps: Sequence[
     """Return how far the tool turns unasked."""
     arm, fidelity, path = envelope.arm, Fidelity(envelope.policy, envelope.arm), steps[0].trajectory
     legs: list[tuple[Goal, Trajectory]] = [(situation.goal, path)]
-    if situation.may_grip:
-        legs = [(_line_to_end(arm, leg), leg) for leg in _legs_at_the_object(arm, fidelity, situation, steps)]
+    if isinstance(task := situation.task, Release):
+        if [step.fingers and (step.fingers.kind, step.fingers.width_m) for step in steps] != [
+            ("move", task.width_m),
+            None,
+        ]:
+            raise RobotError(_NOT_AS_ASKED)
+        legs = [(situation.goal, steps[1].trajectory)]
+    elif task:
+        legs = [(_line_to_end(arm, leg), leg) for leg in _legs_at_the_object(arm, fidelity, task, steps)]
     elif situation.around.touching:  # it may stop short, before a surface
         start_m, end_m = arm.tcp_pose(path.positions_rad[[0, -1]])[:, :3, 3]
         along = np.array(situation.around.touching)
@@ -224,33 +262,29 @@ def _require_as_asked(envelope: Envelope, situation: Situation, steps: Sequence[
     return max(turns_rad)
 
 
-def _legs_at_the_object(arm: Arm, fidelity: Fidelity, situation: Situation, steps: Sequence[Step]) -> list[Trajectory]:
-    """Require one grasp at the target, or one release at the place. Return the legs to it and from it."""
-    target, goal, held = situation.target, situation.goal, situation.around.held
+def _legs_at_the_object(arm: Arm, fidelity: Fidelity, task: Pick | Place, steps: Sequence[Step]) -> list[Trajectory]:
+    """Require one grasp at the target, or one release at the place. Return the legs that must be straight."""
     grips = [(index, step.fingers) for index, step in enumerate(steps) if step.fingers]
-    kinds = [move.kind for _, move in grips]
-    if kinds not in ([["grasp"], ["move", "grasp"]] if target else [["move"]]) or not all(
-        index < len(steps) and not steps[index].fingers for index in (grips[-1][0] - 1, grips[-1][0] + 1)
+    if [move.kind for _, move in grips] not in (
+        [["grasp"], ["move", "grasp"]] if isinstance(task, Pick) else [["move"]]
     ):
-        raise RobotError("the planner's steps are not those of the plan that was asked for")
-    at, move = grips[-1]
-    pose = arm.tcp_pose(steps[at].trajectory.positions_rad[0])
-    if target:
-        pads_m = pose[:3, 3] + (pose[:3, :3] @ arm.gripper.centre_m(move.width_m) if arm.gripper else 0.0)
-        if (miss_m := distance_m(pads_m, target)) > _PADS_WITHIN_M:
-            raise RobotError(f"the planner's grasp is at {point_text(pads_m)}, {miss_m:.3g} m from the object")
-    elif held is None or steps[at + 1].conditions.held:
-        raise RobotError("the planner's steps do not let go of what the hand holds")
+        raise RobotError(_NOT_AS_ASKED)
+    (at, move), touches = grips[-1], [index for index, step in enumerate(steps) if step.conditions.touching]
+    if steps[at - 1].fingers or not steps[at + 1 :] or touches not in ([], [at - 1]):
+        raise RobotError(_NOT_AS_ASKED)
+    legs = [step.trajectory for step in (steps[at - 1], *steps[at + 1 :])]
+    ends = steps[0].trajectory.positions_rad[0], *legs[0].positions_rad[[0, -1]], legs[-1].positions_rad[-1]
+    start, above, pose, end = arm.tcp_pose(np.array(ends))
+    felt_m = above[:3, 3] - pose[:3, 3] if touches else np.zeros(3)
+    if math.hypot(*felt_m[:2]) > fidelity.allowed_m or felt_m[2] < 0:
+        raise RobotError("the planner's touch is not straight down")
+    if isinstance(task, Pick):
+        task.require(arm, move.width_m, pose, end)
+    elif (held := steps[0].conditions.held) is None or steps[at + 1].conditions.held or steps[at + 2 :]:
+        raise RobotError("the planner's steps do not end by letting go of what the hand holds, and retreating")
     else:
-        assert isinstance(goal, PoseGoal)
-        centre_m = held.placed(pose).position_m
-        miss_m = math.dist(centre_m, goal.position_m)
-        turn_rad = math.hypot(*pose_error(arm.tcp_pose(situation.start_rad), pose)[3:])
-        if miss_m > fidelity.allowed_m + _RELEASE_WITHIN_M or turn_rad > fidelity.allowed_rad:
-            raise RobotError(
-                f"the planner lets go at {point_text(centre_m)}, {miss_m:.3g} m and {turn_rad:.3g} rad from the goal"
-            )
-    return [steps[at - 1].trajectory, steps[at + 1].trajectory]
+        task.require(fidelity, held.placed(start), held.placed(pose), felt_m[2])
+    return legs
 
 
 def _line_to_end(arm: Arm, leg: Trajectory) -> LineGoal:
@@ -266,7 +300,7 @@ def _require_gentle(touch: Verdict, max_length_m: float) -> None:
         raise RobotError(f"the planner's touch is faster than {TOUCH_SPEED_MPS:g} m/s, or longer than was asked")
 
 
-def _sealed(proposed: Trajectory, arm: Arm, start_rad: Array) -> Trajectory:
+def sealed(proposed: Trajectory, arm: Arm, start_rad: Array) -> Trajectory:
     """Copy the points into memory that cannot be written, and leave behind whatever the planner has cached."""
 
     def copy(values: Array) -> Array:

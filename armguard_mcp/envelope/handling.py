@@ -1,6 +1,7 @@
 """The exemptions from the margin that a pick or a place needs, and DROP.
 
-Fingers may pass close by an object that they straddle, and a load may leave or meet its support vertically.
+Fingers may pass close by an object that they straddle, and a load may leave or meet its support vertically, and
+slide straight up past what stands beside it.
 """
 
 from dataclasses import replace
@@ -16,15 +17,18 @@ from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.world import CollisionWorld, lies_under, top_m
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.obstacles import Obstacle
-from armguard_mcp.model.payload import Payload, corners_m, span_m
+from armguard_mcp.model.payload import Payload, extent_m, pads_m, span_m
 from armguard_mcp.model.proximity import Budget, DistanceQuery
 from armguard_mcp.model.rotations import Array
 
 MAX_DROP_M = 0.05
+OVERTRAVEL_M = 0.02
+"""How far past the surface a touch may be commanded. The arm is a spring, so force needs some."""
 LEAVING_SLOPE = 0.4
 """How far a thing that leaves a surface may stray sideways, for each metre that it gains."""
 
 _STRAY_M = 0.001
+_FLUSH_M = 0.0015  # measured poses put things that stand side by side this far into each other
 _SUNK_AT_REST_M = 0.005  # measured poses put a resting thing a little into its support
 _SUNK_WHEN_SET_M = 0.001
 _OFF_CENTRE_M = 0.003
@@ -35,7 +39,9 @@ def is_expected(pair: Pair, world: CollisionWorld, sweep: Sweep, opening_m: Open
     """Whether a pair within the margin is a finger beside an object that it straddles, or a load at its support."""
     link, other = pair.link, pair.other
     if link in world.loads and isinstance(other, Obstacle) and other in world.supports:
-        return _meets_vertically(pair, other, world, sweep, opening_m, budget)
+        return _meets_vertically(pair, other, world, sweep, opening_m, budget) or (
+            isinstance(other, Thing) and _slides_out(pair, other, world, sweep, opening_m, budget)
+        )
     if link.is_finger and isinstance(other, Thing):
         ends = sweep.poses[-1, [0, -1]] @ sweep.arm.tcp_offset
         straddles = any(max(map(abs, span_m(sweep.arm, pose, other.source))) <= opening_m[0] / 2 for pose in ends)
@@ -68,12 +74,12 @@ def fall_m(world: CollisionWorld, held: Payload, tcp_pose: Array, ground_m: floa
     A declared object lies below only another, so the agent's word never moves an object of the scene.
     """
     # Of a thing of unknown shape, only the part between the fingers is sure to be there.
-    gripper = world.sweeper.arm.gripper
-    pads_m = tcp_pose[:3, 3] + (tcp_pose[:3, :3] @ gripper.middle_m if gripper else 0.0)
-    points_m = pads_m[None] if held.name is None else corners_m(held.placed(tcp_pose))
-    lowest_m = np.array([*points_m.mean(axis=0)[:2], points_m[:, 2].min()])
+    lowest_m, thing = pads_m(world.sweeper.arm, tcp_pose), held.placed(tcp_pose)
+    if held.name is not None:
+        lowest_m = np.array([*thing.position_m[:2], extent_m(thing, _UP)[0]])
+    above_m = lowest_m + OVERTRAVEL_M * _UP  # a touch may be commanded into the support
     supports = [each for each in world.supports if held.is_declared or not is_declared(each)]
-    tops_m = [top_m(support) for support in supports if lies_under(support, lowest_m, _SUNK_AT_REST_M)]
+    tops_m = [top_m(support) for support in supports if lies_under(support, above_m, _SUNK_AT_REST_M)]
     return float(lowest_m[2] - max(tops_m, default=ground_m))
 
 
@@ -143,3 +149,16 @@ def _meets_vertically(
         and (not ends_near or lands(last))
         and not comes_within(pair, sweep.poses[:, first : last + 1], opening_m, margin_m + MOTION_PAD_M, budget)
     )
+
+
+def _slides_out(
+    pair: Pair, other: Thing, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget
+) -> bool:
+    """Whether a load that starts beside an object goes straight up past it, as a peg leaves its hole."""
+    near_m = world.scene.berth(other).margin_m + POSTURE_PAD_M
+    if not moves_along(points_m(pair.link, sweep, opening_m), _UP, 0.0):
+        return False
+    x, y, z, disc_m, radius_m = (max(m - _FLUSH_M, 0.0) for m in (*other.half_size_m, other.disc_m, other.radius_m))
+    inner = Pair(pair.link, replace(other, half_size_m=(x, y, z), disc_m=disc_m, radius_m=radius_m))
+    starts_near = comes_within(pair, sweep.poses[:, :1], opening_m, near_m, budget)
+    return starts_near and not comes_within(inner, sweep.poses, opening_m, MOTION_PAD_M, budget)

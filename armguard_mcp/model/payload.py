@@ -1,6 +1,7 @@
 """What the hand holds, and where boxes are in relation to the fingers."""
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.geometry import Link
 from armguard_mcp.model.hulls import covering_spheres, hull_tree
 from armguard_mcp.model.objects import SceneObject, Shape, position_and_xyzw
-from armguard_mcp.model.pieces import box_piece
+from armguard_mcp.model.pieces import box_piece, cylinder_piece
 from armguard_mcp.model.rotations import Array, inverse_pose, pose_matrix, rotation_matrix
 from armguard_mcp.text import quoted
 
@@ -20,7 +21,8 @@ _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 class Payload:
     """A box in the TCP's frame. One without a name is the policy's box around a thing of unknown shape.
 
-    The whole box is checked while it is held. `shapes` are those that it has again once it is set down.
+    The whole box is checked while it is held, unless it is one cylinder.
+    `shapes` are those that it has again once it is set down.
     """
 
     name: str | None
@@ -42,7 +44,11 @@ class Payload:
 
     def link(self, arm: Arm) -> Link:
         """The box as one more link of the arm."""
-        pieces = [box_piece(self.size_m).moved(arm.tcp_offset @ pose_matrix(self.position_m, self.xyzw))]
+        piece = box_piece(self.size_m)
+        if [shape.kind for shape in self.shapes] == ["cylinder"]:
+            (own,) = self.shapes
+            piece = cylinder_piece(own.size_m[0] / 2, own.size_m[2]).moved(pose_matrix(own.position_m, own.xyzw))
+        pieces = [piece.moved(arm.tcp_offset @ pose_matrix(self.position_m, self.xyzw))]
         return Link(self.label, len(arm.joint_names), hull_tree(pieces), covering_spheres(pieces))
 
     def placed(self, tcp_pose: Array) -> SceneObject:
@@ -87,8 +93,35 @@ def span_m(arm: Arm, tcp_pose: Array, thing: SceneObject) -> tuple[float, float]
     """From where to where an object reaches along the fingers' axis, from the TCP. Endless if there are no fingers."""
     if (axis := finger_axis(arm)) is None:
         return -np.inf, np.inf
-    along_m = (corners_m(thing) - tcp_pose[:3, 3]) @ tcp_pose[:3, :3] @ axis
-    return float(along_m.min()), float(along_m.max())
+    direction = tcp_pose[:3, :3] @ axis
+    (low_m, high_m), tcp_m = extent_m(thing, direction), float(tcp_pose[:3, 3] @ direction)
+    return low_m - tcp_m, high_m - tcp_m
+
+
+def pads_m(arm: Arm, tcp_pose: Array, opening_m: float | None = None) -> Array:
+    """The point midway between the finger pads, by default at half their stroke. The TCP, if there are no fingers."""
+    if (gripper := arm.gripper) is None:
+        return tcp_pose[:3, 3]
+    point_m: Array = tcp_pose[:3] @ (*(gripper.middle_m if opening_m is None else gripper.centre_m(opening_m)), 1.0)
+    return point_m
+
+
+def extent_m(thing: SceneObject, direction: Array) -> tuple[float, float]:
+    """From where to where an object reaches along a unit direction. A mesh counts as its box."""
+    ends_m = []
+    for shape, pose in thing.parts():
+        (x, y, z), middle_m = np.abs(direction @ pose[:3, :3]).tolist(), float(direction @ pose[:3, 3])
+        width_m, depth_m, height_m = shape.size_m
+        spans_m = {"sphere": width_m, "cylinder": width_m * math.hypot(x, y) + height_m * z}
+        half_m = spans_m.get(shape.kind, width_m * x + depth_m * y + height_m * z) / 2
+        ends_m += [middle_m - half_m, middle_m + half_m]
+    return min(ends_m), max(ends_m)
+
+
+def round_axis(thing: SceneObject) -> Array | None:
+    """The axis of an object that is one cylinder, zero for one that is a sphere, and None for any other."""
+    (shape, pose), *others = thing.parts()
+    return None if others else {"cylinder": pose[:3, 2], "sphere": np.zeros(3)}.get(shape.kind)
 
 
 def distance_m(point_m: Array, thing: SceneObject) -> float:

@@ -41,7 +41,7 @@ def pieces_of(collision: Collision, folder: Path | None) -> list[Piece]:
         case "box":
             pieces = [box_piece(size)]
         case "cylinder":
-            pieces = [_prism(_polygon_around_circle(size[0]), size[1])]
+            pieces = [cylinder_piece(size[0], size[1])]
         case _:
             mesh = (collision.meshes or MeshFiles(folder)).load(collision.filename)
             pieces = _mesh_pieces(Mesh(mesh.vertices * size, mesh.faces))
@@ -51,6 +51,11 @@ def pieces_of(collision: Collision, folder: Path | None) -> list[Piece]:
 def box_piece(size_m: Vector) -> Piece:
     """A box about the origin."""
     return _prism(np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) * size_m[:2] / 2, size_m[2])
+
+
+def cylinder_piece(radius_m: float, length_m: float) -> Piece:
+    """A cylinder along z, about the origin."""
+    return _prism(_polygon_around_circle(radius_m), length_m)
 
 
 def _polygon_around_circle(radius_m: float) -> Array:

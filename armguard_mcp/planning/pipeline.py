@@ -9,9 +9,9 @@ import numpy as np
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.envelope.fidelity import Fidelity
+from armguard_mcp.envelope.tasks import Pick, Place
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.goals import line_corners, may_turn, target_pose
-from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory
 from armguard_mcp.planning import foreign, ik, least_turn, reach
@@ -19,10 +19,12 @@ from armguard_mcp.planning.attempt import Attempt, noted, rank
 from armguard_mcp.planning.flips import refuse_flips
 from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.lines import follow_lines
+from armguard_mcp.planning.picks import Picks
+from armguard_mcp.planning.places import Places
 from armguard_mcp.planning.requests import JointGoal, Leg, LineGoal, Planned, PlanningError, PlanRequest, PoseGoal
 from armguard_mcp.planning.routes import SEED, Routes
 from armguard_mcp.planning.sequence import whole
-from armguard_mcp.planning.tasks import Tasks
+from armguard_mcp.planning.tasks import plan_release, plan_touch
 from armguard_mcp.planning.timing import time_paths
 from armguard_mcp.policy import Policy
 
@@ -41,7 +43,6 @@ class Pipeline:
         self.envelope = envelope or Envelope(policy, arm)
         self._fidelity = Fidelity(policy, arm)
         self.limits = Limits(policy, arm)
-        self._tasks = Tasks(policy, arm, self.envelope, self.plan)
 
     def plan(self, request: PlanRequest) -> Planned:
         """Plan a motion. One that breaks a rule comes back with its rejecting verdict.
@@ -76,15 +77,19 @@ class Pipeline:
 
     def touch(self, request: PlanRequest, distance_m: float) -> Planned:
         """Plan a touch along `request.around.touching`, in place of the request's goal."""
-        return self._tasks.touch(request, distance_m)
+        return plan_touch(self.envelope, self.plan, request, distance_m)
 
-    def pick(self, request: PlanRequest, thing: SceneObject, may_narrow: bool = True) -> Planned:
+    def pick(self, request: PlanRequest, pick: Pick, may_narrow: bool = True) -> Planned:
         """Plan to pick up one of the request's objects, in place of its goal. Open fingers may be narrowed first."""
-        return self._tasks.pick(request, thing, may_narrow)
+        return Picks(self.envelope, self.plan).plan(request, pick, may_narrow)
 
-    def place(self, request: PlanRequest, centre_m: tuple[float, ...]) -> Planned:
-        """Plan to set down what the hand holds, in place of the request's goal."""
-        return self._tasks.place(request, centre_m)
+    def place(self, request: PlanRequest, place: Place, sag_m: float = 0.0) -> Planned:
+        """Plan to set down what the hand holds, in place of the request's goal. It hangs `sag_m` below its path."""
+        return Places(self.envelope, self.plan, request, place, sag_m).plan()
+
+    def release(self, request: PlanRequest, width_m: float) -> Planned:
+        """Plan to open the fingers to this width, and then to follow the request's straight line."""
+        return plan_release(self.envelope, self.plan, request, width_m)
 
     def adopt_leg(self, planned: Planned, index: int, trajectory: Trajectory) -> Planned:
         """`adopt` for one leg of a pick or a place, with the whole judged again."""

@@ -77,7 +77,9 @@ class Planned:
         return [step.move if isinstance(step, Grip) else step.planned._as_leg(step.name) for step in self.steps]
 
     def _as_leg(self, name: str) -> ProposedLeg:
-        return ProposedLeg(name, self.trajectory, self.conditions.cartesian, self.conditions.opening_m is not None)
+        given = self.conditions
+        feels = given.handles and given.touching is not None
+        return ProposedLeg(name, self.trajectory, given.cartesian, given.opening_m is not None, feels)
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ async def test_a_touch_in_another_direction_is_refused(bench, monkeypatch):
 
 
 async def test_a_pick_must_grasp_at_the_object_and_lift_it(bench, monkeypatch):
-    def in_the_air(pipeline, request, thing, may_narrow):
-        return PICK(pipeline, request, replace(thing, position_m=(*RED_M, 0.1)), may_narrow)
+    def in_the_air(pipeline, request, pick, may_narrow):
+        return PICK(pipeline, request, replace(pick, thing=replace(pick.thing, position_m=(*RED_M, 0.1))), may_narrow)
 
     def without_the_grasp(pipeline, *asked):
         return whole(pipeline.envelope, PICK(pipeline, *asked).steps[:-2])
@@ -72,10 +72,35 @@ async def test_a_pick_must_grasp_at_the_object_and_lift_it(bench, monkeypatch):
         assert why in await bench.error("plan_pick", object="red_cube", velocity_scaling=0.02)
 
 
-async def test_a_place_must_let_go_where_it_was_asked_to(bench, monkeypatch):
+async def test_a_pick_must_come_from_where_it_was_asked_to_and_squeeze_as_hard(bench, monkeypatch):
+    def from_above_and_harder(pipeline, request, pick, may_narrow):
+        planned = PICK(pipeline, request, replace(pick, approach=None), may_narrow)
+        *before, grasp, lift = planned.steps
+        return replace(planned, steps=(*before, replace(grasp, move=replace(grasp.move, force_n=40.0)), lift))
+
+    await put(bench, *RED_M, 0.1)
+    monkeypatch.setattr(Pipeline, "pick", from_above_and_harder)
+    assert "not along the approach" in await bench.error("plan_pick", object="red_cube", approach=point(1, 0, -1))
+    await plan_and_execute(bench, "plan_pick", object="red_cube", force_n=7)
+    assert [each["force_n"] for each in bench.received() if each.get("action") == "grasp"] == [7]
+
+
+async def test_a_place_must_let_go_where_and_how_it_was_asked_to(bench, monkeypatch):
     await put(bench, *RED_M, 0.1)
     assert (await plan_and_execute(bench, "plan_pick", object="red_cube"))["status"] == "completed"
-    monkeypatch.setattr(
-        Pipeline, "place", lambda pipeline, request, at: PLACE(pipeline, request, (at[0] - 0.01, *at[1:]))
-    )
-    assert "lets go at" in await bench.error("plan_place", position=point(*RED_M, 0.025))
+    back, turn = {"position": point(*RED_M, 0.025)}, {"x": 0, "y": 0, "z": 0.1, "w": 0.995}
+    for arguments, instead, why in (
+        (back, {"position_m": (RED_M[0] - 0.01, RED_M[1], 0.025)}, "0.01 m and"),
+        (back, {"xyzw": tuple(turn.values())}, "rad from the goal"),
+        (back | {"orientation": turn}, {"xyzw": None}, "rad from the goal"),
+        (back | {"by_touch": True}, {"by_touch": False}, "by touch"),
+        ({"on": "tray"}, {"support": None, "position_m": (*RED_M, 0.035)}, "lets go at"),
+        ({"on": "tray"}, {"support": None, "position_m": (0.5, 0.14, 0.045)}, "lets go at"),
+        ({"on": "tray"}, {"xyzw": (0.02, 0.0, 0.0, 1.0)}, "rad from the goal"),
+    ):
+
+        def otherwise(pipeline, request, place, sag_m, instead=instead):
+            return PLACE(pipeline, request, replace(place, **instead), sag_m)
+
+        monkeypatch.setattr(Pipeline, "place", otherwise)
+        assert why in await bench.error("plan_place", **arguments), instead

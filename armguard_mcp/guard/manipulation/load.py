@@ -9,7 +9,7 @@ from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M
 from armguard_mcp.guard.safety.snapshot import HandState
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.objects import SceneObject
-from armguard_mcp.model.payload import Payload, distance_m, payload_of, shift_m, span_m
+from armguard_mcp.model.payload import Payload, distance_m, finger_axis, pads_m, payload_of, shift_m, span_m
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.policy import Policy
 
@@ -57,6 +57,10 @@ class HeldLoad:
         if is_empty:
             hand.note_blocked(opening_m)
         self.in_hand, known, payload = found, self._known, payload_of(found, tcp_pose)
+        if view.state is HandState.GRASPING and (axis := finger_axis(arm)) is not None:
+            # The fingers have centred it, which a scene that does not follow the hand cannot show.
+            centred_m = payload.position_m - axis * sum(span_m(arm, tcp_pose, found)) / 2
+            payload = replace(payload, position_m=tuple(centred_m.tolist()))
         if known is None or known.grip != hand.grips:
             self._known = _Known(hand.grips, payload, found)
         # A scene that does not follow the hand says nothing of a slip.
@@ -65,9 +69,9 @@ class HeldLoad:
 
 
 def _fills_the_gap(arm: Arm, tcp_pose: Array, thing: SceneObject, opening_m: float, fit_m: float) -> bool:
-    pads_m = tcp_pose[:3, 3] + (tcp_pose[:3, :3] @ arm.gripper.centre_m(opening_m) if arm.gripper else 0.0)
-    if opening_m <= EMPTY_M or math.dist(pads_m, thing.position_m) > sum(thing.size_m) + _FINGERTIP_M:
+    at_m = pads_m(arm, tcp_pose, opening_m)
+    if opening_m <= EMPTY_M or math.dist(at_m, thing.position_m) > sum(thing.size_m) + _FINGERTIP_M:
         return False
     low_m, high_m = span_m(arm, tcp_pose, thing)
     fits = abs(high_m - low_m - opening_m) <= fit_m and abs(low_m + high_m) / 2 <= opening_m / 2
-    return fits and distance_m(pads_m, thing) <= _FINGERTIP_M
+    return fits and distance_m(at_m, thing) <= _FINGERTIP_M

@@ -14,6 +14,7 @@ from armguard_mcp.guard.manipulation.hand import Hand
 from armguard_mcp.guard.manipulation.hits import Hits
 from armguard_mcp.guard.manipulation.load import HeldLoad
 from armguard_mcp.guard.manipulation.moved import MovedObjects
+from armguard_mcp.guard.manipulation.setpoint import Setpoint
 from armguard_mcp.guard.manipulation.touch import TouchHistory
 from armguard_mcp.guard.safety.changes import PAYLOAD_SHIFT_M
 from armguard_mcp.guard.safety.mode import Mode
@@ -49,6 +50,7 @@ class SceneState:
         self._robot, self._mode, self._max_joint_age_s = robot, mode, policy.ros2.joint_state_max_age_s
         self.hand = Hand(robot, policy)
         self.touches, self.hits, self.declared = TouchHistory(), hits, declared
+        self.setpoint = Setpoint(policy.motion.start_tolerance_rad)
         self._identified_grip: int | None = None
         self._held_up: tuple[float, ...] | None = None
         self._load = HeldLoad(self.hand, policy)

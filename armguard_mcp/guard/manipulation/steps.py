@@ -1,6 +1,7 @@
 """Runs the steps of a plan in turn, each admitted by itself, until one fails. A plain move has one step."""
 
 import contextlib
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from armguard_mcp.envelope.certify import FingerMove
@@ -19,7 +20,6 @@ from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.guard.safety.watch import Permit
 
-GRASP_FORCE_SHARE = 0.5
 GRASP_EPSILON_M = 0.005
 
 
@@ -28,6 +28,7 @@ class StepRunner:
     """The activity holds its slots from the plan's first check to its end, and afterwards the reasons for a stop.
 
     Attributes:
+        after_contact: Gives the plan again, with the steps after this number made to start where a touch has ended.
         sent: Something has gone to the robot.
         halt: How the arm was stopped, if it was.
     """
@@ -37,6 +38,7 @@ class StepRunner:
     activity: Activity
     plan: Plan
     describe: Describe
+    after_contact: Callable[[Plan, int], Awaitable[Plan]]
     number: int = 0
     sent: bool = False
     halt: Halt | None = None
@@ -44,10 +46,12 @@ class StepRunner:
     async def run(self) -> None:
         """Raises the refusal of the first step, unless a stop caused it. That of a later step becomes a reason."""
         activity, certificate = self.activity, self.plan.certificate
-        for number, step in enumerate(certificate.steps, start=1):
-            self.number = number
+        for self.number in range(1, len(certificate.steps) + 1):
+            step = self.plan.certificate.steps[self.number - 1]
             try:
                 await (self._grip(step.fingers) if step.fingers else self._move())
+                if self.sent and certificate.has_steps and step.conditions.touching:
+                    await self._end_touch(is_place=step.conditions.held is not None)
             except ArmguardError as error:
                 if not (self.sent or (activity.committed and activity.reasons)):
                     raise
@@ -74,19 +78,41 @@ class StepRunner:
     async def _move(self) -> None:
         kernel, start_rad = self.kernel, self.plan.certificate.steps[self.number - 1].trajectory.positions_rad[0]
         baseline_n = self.scene.touches.series_baseline_n(kernel.mode.configured().arm.tcp_pose(start_rad)[:3, 3])
-        move = Move(plan=self.plan, number=self.number, series_baseline_n=baseline_n)
+        if self.plan.certificate.has_steps:  # its touch begins in the air, and the load may not be what it was
+            baseline_n = None
+        move = Move(plan=self.plan, number=self.number, rested_rad=self._rested_rad(), series_baseline_n=baseline_n)
         if permit := await kernel.gate.admit(self.activity, move, self.describe):
             self.sent = True
+            if move.step.trajectory.duration_s:
+                self.scene.setpoint.forget()
             self.halt = await kernel.supervisor.run(permit)
             self._note_end(move, permit)
 
+    async def _end_touch(self, *, is_place: bool) -> None:
+        """A place goes on only if its touch has met something, and a pick only if it has not."""
+        codes = [reason.code for reason in self.activity.reasons]
+        if is_place and not codes:
+            raise ArmguardError(
+                "nothing met the load, so it was not let go. Find what it is to stand on, and ask again"
+            )
+        if codes == [StopCode.CONTACT] and self.halt and self.halt.standstill:
+            self.activity.go_on()
+            self.halt = None
+            if not is_place:
+                raise ArmguardError("the fingers met something on their way down. Back off straight up")
+            self.plan = self.activity.plan = await self.after_contact(self.plan, self.number)
+
+    def _rested_rad(self) -> tuple[float, ...] | None:
+        start_rad = self.plan.certificate.steps[self.number - 1].trajectory.positions_rad[0].tolist()
+        return self.scene.setpoint.rested_rad(start_rad, self.kernel.plans.generation)
+
     async def _grip(self, step: FingerMove) -> None:
         limits = gripper_limits(self.kernel.policy)
-        squeeze = (GRASP_FORCE_SHARE * limits.max_grasp_force_n, GRASP_EPSILON_M, GRASP_EPSILON_M)
+        squeeze = (step.force_n, GRASP_EPSILON_M, GRASP_EPSILON_M)
         command = GripperCommand(
             step.kind, step.width_m, limits.max_speed_mps, *(squeeze if step.kind == "grasp" else ())
         )
-        action = MoveFingers(plan=self.plan, number=self.number, command=command)
+        action = MoveFingers(plan=self.plan, number=self.number, rested_rad=self._rested_rad(), command=command)
         result = await Fingers(self.kernel, self.scene).actuate(self.activity, action, self.describe)
         if not result.ok:
             raise ArmguardError(result.message)
@@ -96,6 +122,9 @@ class StepRunner:
             return
         envelope, conditions, joints = permit.envelope, move.step.conditions, self.kernel.observer.sensors.joints()
         end_rad = joints.usable.positions_rad if joints.usable else move.step.trajectory.positions_rad[-1]
+        if conditions.held and joints.usable and not self.activity.reasons:
+            goal_rad = move.step.trajectory.positions_rad[-1].tolist()
+            self.scene.setpoint.note(goal_rad, joints.usable.positions_rad, self.kernel.plans.generation)
         if samples := self.activity.collision:
             stopped_rad = joints.sample.positions_rad if joints.sample else tuple(end_rad)
             if hit := locate_hit(envelope, move.step, permit.snapshot, stopped_rad, samples):

@@ -11,6 +11,7 @@ from armguard_mcp.policy import Policy
 
 MIN_TOUCH_FORCE_N = 1.0
 _SHARE_OF_LIMIT = 0.8  # the rest is for the overshoot while the arm stops
+_HANDLING_FORCE_N = 4.0
 _ON_THE_WAY_M = 0.015
 _AT_CONTACT_M = 0.002
 
@@ -18,6 +19,11 @@ _AT_CONTACT_M = 0.002
 def max_touch_force_n(policy: Policy) -> float:
     """Return the highest force at which a touch may be asked to end."""
     return _SHARE_OF_LIMIT * policy.force.max_contact_force_n
+
+
+def handling_force_n(policy: Policy) -> float:
+    """Return the force that ends the touch of a pick or a place."""
+    return min(_HANDLING_FORCE_N, max_touch_force_n(policy))
 
 
 @dataclass(frozen=True)

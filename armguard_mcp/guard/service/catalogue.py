@@ -42,6 +42,7 @@ def _bounds(policy: Policy, tool: Tool) -> dict[str, Schema]:
     if tool.name == "declare_object":
         return {"position": {"description": "Its centre; m, in the base frame"}}
     motion, box = policy.motion, policy.workspace.box
+    most_n = policy.gripper.max_grasp_force_n if tool.name == "plan_pick" and policy.gripper else None
     limits = [policy.robot.joint_limits[name] for name in policy.robot.joint_names]
     ranges = ", ".join(f"{limit.min:g}..{limit.max:g}" for limit in limits)
     within = f"m; in the base frame within {list(box.min)} to {list(box.max)}"
@@ -52,7 +53,7 @@ def _bounds(policy: Policy, tool: Tool) -> dict[str, Schema]:
         "waypoints": {"description": f"At most {motion.max_cartesian_step_m:g} m of path in all"},
         "velocity_scaling": _scaling(motion.default_velocity_scaling, motion.max_velocity_scaling),
         "acceleration_scaling": _scaling(motion.default_acceleration_scaling, motion.max_acceleration_scaling),
-        "force_n": {"maximum": policy.force.reflex_caps[0]},
+        "force_n": {"maximum": most_n or policy.force.reflex_caps[0]},
         "torque_nm": {"maximum": policy.force.reflex_caps[1]},
         "duration_s": {"maximum": policy.approval.max_job_s},
         "topic": _one_of(policy.perception.camera_topics),

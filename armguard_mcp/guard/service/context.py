@@ -76,3 +76,9 @@ class Context:
     def joints(self) -> JointSample:
         """Return joint states that are fresh enough for a query or a plan, or raise `RobotError`."""
         return self.kernel.observer.sensors.joints(self.policy.ros2.joint_state_max_age_s).require()
+
+    def start_rad(self) -> tuple[float, ...]:
+        """Return where a plan begins: where the arm is or, if a load makes it sag, where it is commanded to be."""
+        measured_rad, scene = self.joints().positions_rad, self.scene
+        is_loaded = scene.view()[2].held is not None
+        return scene.setpoint.start_rad(measured_rad, self.kernel.plans.generation) if is_loaded else measured_rad

@@ -8,8 +8,10 @@ from armguard_mcp.contract import requests
 from armguard_mcp.contract.results import PlanSummary
 from armguard_mcp.envelope import Verdict
 from armguard_mcp.envelope.certify import Certificate, Situation, certify
+from armguard_mcp.envelope.tasks import Task
 from armguard_mcp.errors import Refused
 from armguard_mcp.guard.calls import Call
+from armguard_mcp.guard.manipulation.touch import handling_force_n
 from armguard_mcp.guard.safety.actions import Move
 from armguard_mcp.guard.safety.approvals import Need
 from armguard_mcp.guard.safety.loads import overloads, unyielded_load
@@ -19,7 +21,6 @@ from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.timestamps import utc_text
 from armguard_mcp.guard.tools.frames import as_pose
-from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import Goal, JointGoal, Planned, PlanningError, PlanRequest
 
@@ -35,7 +36,7 @@ class Draft:
         kernel.mode.require_ready()
         self._context, self._kernel, self._generation = context, kernel, kernel.plans.generation
         self._notes: list[str] = []
-        self.start_rad = context.joints().positions_rad
+        self.start_rad = context.start_rad()
         self._request = PlanRequest(
             start_rad=self.start_rad,
             goal=JointGoal(self.start_rad),
@@ -67,28 +68,13 @@ class Draft:
         planned: Planned,
         goal_text: str,
         *,
-        target: SceneObject | None = None,
+        task: Task | None = None,
         touch: requests.PlanTouch | None = None,
     ) -> PlanSummary:
         """Certify the planner's answer to `request`, store it, and sum it up."""
         kernel = self._kernel
-        around = replace(
-            request.around, cartesian=kind in ("cartesian", "touch"), speed_override=request.speed_override
-        )
-        situation = Situation(
-            request.start_rad,
-            request.opening_m,
-            around,
-            request.goal,
-            kind in ("pick", "place"),
-            target,
-            touch.max_distance_m if touch else 0.0,
-        )
-        certificate = await self._context.certifier.run(certify, situation, planned.proposal())
-        if planned.is_guess and certificate.verdict.violations:  # the planner may do better once it looks
-            planned = await self._context.worker.run(Pipeline.plan, replace(request, may_guess=False))
-            certificate = await self._context.certifier.run(certify, situation, planned.proposal())
-        self._require_agreement(certificate, planned)
+        is_line = kind in ("cartesian", "touch")
+        certificate, notes = await self.certified(request, planned, task, is_line, touch.max_distance_m if touch else 0)
         kernel.mode.require_ready()
         if kernel.plans.generation != self._generation:
             raise Refused("all plans were voided while this one was being made. Plan again")
@@ -98,13 +84,28 @@ class Draft:
                 f"The tool turns by {turn_deg:.0f}°, which is as little as it must: an arm of {len(self.start_rad)} "
                 "joints cannot keep its orientation here."
             )
-        plan = kernel.plans.add(certificate, goal_text, planned.notes, touch.force_n if touch else None)
+        feels = any(step.conditions.touching for step in certificate.steps)
+        force_n = touch.force_n if touch else handling_force_n(kernel.policy) if feels else None
+        plan = kernel.plans.add(certificate, goal_text, notes, force_n)
         summary = self._summary(call, plan, kind)
         kernel.stops.forget_violation()
         kernel.stops.note_violation(next((found for found in summary.violations if found.severity == "hard"), None))
         violations = [violation.model_dump() for violation in summary.violations]
         call.record.update(plan_id=plan.plan_id, verdict=summary.status, violations=violations)
         return summary
+
+    async def certified(
+        self, request: PlanRequest, planned: Planned, task: Task | None, is_line: bool = False, max_touch_m: float = 0.0
+    ) -> tuple[Certificate, tuple[str, ...]]:
+        """Have the certifier judge the planner's answer to `request`. Return the planner's notes too."""
+        around = replace(request.around, cartesian=is_line, speed_override=request.speed_override)
+        situation = Situation(request.start_rad, request.opening_m, around, request.goal, task, max_touch_m)
+        certificate = await self._context.certifier.run(certify, situation, planned.proposal())
+        if planned.is_guess and certificate.verdict.violations:  # the planner may do better once it looks
+            planned = await self._context.worker.run(Pipeline.plan, replace(request, may_guess=False))
+            certificate = await self._context.certifier.run(certify, situation, planned.proposal())
+        self._require_agreement(certificate, planned)
+        return certificate, planned.notes
 
     def _require_agreement(self, certificate: Certificate, planned: Planned) -> None:
         """A plan that may run is still refused if its planner misjudged it, or ignored the speed that was asked for."""

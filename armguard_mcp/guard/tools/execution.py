@@ -1,6 +1,7 @@
 """`execute_plan`: the only way from a plan to the arm."""
 
 import math
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools import prompts
 from armguard_mcp.guard.tools.endings import aborted, record_end, stop_text
 from armguard_mcp.guard.tools.frames import tcp_pose
+from armguard_mcp.guard.tools.handling import after_contact
 from armguard_mcp.text import one_line
 
 
@@ -39,7 +41,12 @@ async def execute_plan(context: Context, call: Call, request: requests.ExecutePl
         if plan.certificate.has_steps:
             kernel.activities.extend(activity, "gripper")
         runner = StepRunner(
-            kernel, context.scene, activity, plan, lambda *_: prompts.motion(context.policy, context.arm, plan)
+            kernel,
+            context.scene,
+            activity,
+            plan,
+            lambda *_: prompts.motion(context.policy, context.arm, plan),
+            partial(after_contact, context),
         )
         await _run(context, runner)
         return _conclude(context, runner)
@@ -94,7 +101,7 @@ def _conclude(context: Context, runner: StepRunner) -> ExecutionReport:
     if contact or not codes:
         end("completed (contact)" if contact else "completed")
         report = _report(context, runner, "completed", _success_text(context, runner, contact=contact))
-        if not plan.touch_force_n:
+        if not plan.touch_force_n or plan.certificate.has_steps:
             return report
         call.record["contact"] = contact
         return report.model_copy(update={"contact": contact, "contact_pose": report.final_ee_pose if contact else None})
@@ -115,7 +122,7 @@ def _success_text(context: Context, runner: StepRunner, *, contact: bool) -> str
     plan, certificate = runner.plan, runner.plan.certificate
     if contact:
         return "contact: the arm is at rest against it. Backing off the way it came needs no approval"
-    if plan.touch_force_n:
+    if plan.touch_force_n and not certificate.has_steps:
         return f"no contact: the arm went all {certificate.verdict.tcp_path_length_m:.3f} m, and is at rest"
     if not certificate.trajectory.duration_s:
         return "the arm is already at the goal"

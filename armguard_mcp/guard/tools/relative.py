@@ -17,7 +17,7 @@ from armguard_mcp.planning.requests import LineGoal, PoseGoal
 async def plan_relative(context: Context, call: Call, request: requests.PlanRelative) -> PlanSummary:
     arm = context.kernel.mode.require_ready().arm
     axes = (await pose_in_base(context, request.frame_id or context.policy.robot.base_frame))[:3, :3]
-    tcp, offset_m = arm.tcp_pose(np.array(context.joints().positions_rad)), axes @ request.offset.xyz
+    tcp, offset_m = arm.tcp_pose(np.array(context.start_rad())), axes @ request.offset.xyz
     turn, text = None, f"straight by {numbers(offset_m.tolist())} m"
     if request.rotation:
         turn = tuple(quaternion_xyzw(axes @ rotation_matrix(request.rotation.xyzw) @ axes.T @ tcp[:3, :3]).tolist())

@@ -43,10 +43,12 @@ def tool_miss_m(envelope: Envelope, step: Step, joints: JointSample) -> np.ndarr
     return miss_m
 
 
-def _joint_miss(policy: Policy, step: Step, joints: JointSample) -> str | None:
+def _joint_miss(policy: Policy, move: Move, joints: JointSample) -> str | None:
+    step = move.step
+    sag_rad = largest_gap(move.rested_rad, step.trajectory.positions_rad[0].tolist())[0] if move.rested_rad else 0.0
     error_rad, joint = largest_gap(joints.positions_rad, step.trajectory.positions_rad[-1].tolist())
     # A move shorter than the tolerance must not pass for done when the arm never left its start.
-    least_rad = max(0.9 * step.verdict.max_joint_travel_rad, policy.motion.start_tolerance_rad)
+    least_rad = max(0.9 * step.verdict.max_joint_travel_rad, policy.motion.start_tolerance_rad) + sag_rad
     if error_rad <= (tolerance_rad := min(policy.motion.goal_tolerance_rad, least_rad)):
         return None
     name = policy.robot.joint_names[joint]
@@ -58,7 +60,7 @@ class ArmFollows(Monitor[Move]):
 
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
         joints, is_due = now.joints.usable, now.joints_repeat and progress.elapsed_s > MAX_JOINTS_AGE_S
-        miss = joints and is_due and _joint_miss(self.policy, self.action.step, joints)
+        miss = joints and is_due and _joint_miss(self.policy, self.action, joints)
         return StopReason(StopCode.JOINTS_LOST, f"{FROZEN}, and {miss}") if miss else None
 
 
@@ -146,10 +148,10 @@ class Arrival(Monitor[Move]):
     """The arm is measured at the goal. A compliant arm that is blocked a little short passes the joint tolerance."""
 
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
-        joints, outcome, step = now.joints.usable, progress.outcome, self.action.step
+        joints, outcome = now.joints.usable, progress.outcome
         if not (joints and progress.at_rest and outcome and outcome.status == "succeeded"):
             return None
-        miss = self._blockage(now, joints) or _joint_miss(self.policy, step, joints)
+        miss = self._blockage(now, joints) or _joint_miss(self.policy, self.action, joints)
         return StopReason(StopCode.GOAL_MISSED, f"the controller reported success, but {miss}") if miss else None
 
     def _blockage(self, now: Snapshot, joints: JointSample) -> str | None:
