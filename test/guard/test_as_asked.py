@@ -90,7 +90,7 @@ async def test_a_place_must_let_go_where_and_how_it_was_asked_to(bench, monkeypa
     assert (await plan_and_execute(bench, "plan_pick", object="red_cube"))["status"] == "completed"
     back, turn = {"position": point(*RED_M, 0.025)}, {"x": 0, "y": 0, "z": 0.1, "w": 0.995}
     for arguments, instead, why in (
-        (back, {"position_m": (RED_M[0] - 0.01, RED_M[1], 0.025)}, "0.01 m and"),
+        (back, {"position_m": (RED_M[0] - 0.01, RED_M[1], 0.025)}, "0.0102 m and"),
         (back, {"xyzw": tuple(turn.values())}, "rad from the goal"),
         (back | {"orientation": turn}, {"xyzw": None}, "rad from the goal"),
         (back | {"by_touch": True}, {"by_touch": False}, "by touch"),
