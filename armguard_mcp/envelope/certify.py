@@ -28,6 +28,8 @@ from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.trajectory import Trajectory, joined, standing
 
 OPENING_TOLERANCE_M = 0.001
+GRASP_TOLERANCE_M = 0.005
+"""A grasp may end this far from the width that was planned: pads give, and sizes are never exact."""
 _JOINED_RAD = 1e-9
 _LENGTH_ERROR_M = 0.001
 _MOST_FELT_M = 0.1
@@ -122,7 +124,8 @@ def certify(envelope: Envelope, situation: Situation, proposal: Sequence[Propose
     target, force_n = (task.thing, task.force_n) if isinstance(task, Pick) else (None, 0.0)
     here_rad, opening_m, around, handled = np.array(situation.start_rad), situation.opening_m, situation.around, None
     for part in proposal:
-        span_m = opening_span_m(arm, opening_m)
+        has_grasped = bool(target and around.held)
+        span_m = opening_span_m(arm, opening_m, GRASP_TOLERANCE_M if has_grasped else OPENING_TOLERANCE_M)
         if isinstance(part, FingerMove):
             conditions = replace(around, opening_m=span_m)
             verdict = judge_finger_move(envelope, here_rad, opening_m or 0.0, part, conditions)
@@ -147,12 +150,12 @@ def certify(envelope: Envelope, situation: Situation, proposal: Sequence[Propose
     return Certificate(tuple(steps), task is not None, path, verdict, turn_rad)
 
 
-def opening_span_m(arm: Arm, opening_m: float | None) -> tuple[float, float] | None:
+def opening_span_m(arm: Arm, opening_m: float | None, by_m: float = OPENING_TOLERANCE_M) -> tuple[float, float] | None:
     """Return the openings that count as this one, or None if there are no fingers or their opening is unknown."""
     if opening_m is None or not arm.max_opening_m:
         return None
     width_m = min(max(opening_m, 0.0), arm.max_opening_m)
-    return max(width_m - OPENING_TOLERANCE_M, 0.0), min(width_m + OPENING_TOLERANCE_M, arm.max_opening_m)
+    return max(width_m - by_m, 0.0), min(width_m + by_m, arm.max_opening_m)
 
 
 def judge_finger_move(envelope: Envelope, q: Array, opening_m: float, move: FingerMove, around: Conditions) -> Verdict:

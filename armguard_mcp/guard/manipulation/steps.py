@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from armguard_mcp.envelope.certify import FingerMove
+from armguard_mcp.envelope.certify import GRASP_TOLERANCE_M, FingerMove
 from armguard_mcp.errors import ArmguardError, RobotError
 from armguard_mcp.guard.manipulation.fingers import Fingers
 from armguard_mcp.guard.manipulation.hits import locate_hit
@@ -19,8 +19,6 @@ from armguard_mcp.guard.safety.plans import Plan
 from armguard_mcp.guard.safety.ports import GripperCommand
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.guard.safety.watch import Permit
-
-GRASP_EPSILON_M = 0.005
 
 
 @dataclass
@@ -108,7 +106,7 @@ class StepRunner:
 
     async def _grip(self, step: FingerMove) -> None:
         limits = gripper_limits(self.kernel.policy)
-        squeeze = (step.force_n, GRASP_EPSILON_M, GRASP_EPSILON_M)
+        squeeze = (step.force_n, GRASP_TOLERANCE_M, GRASP_TOLERANCE_M)
         command = GripperCommand(
             step.kind, step.width_m, limits.max_speed_mps, *(squeeze if step.kind == "grasp" else ())
         )
