@@ -182,6 +182,7 @@ async def _median_ms(session, name):
 
 
 async def _tidy(stack, agent):
-    if "forget_object" in TOOLS:
-        await agent.call("forget_object", name="found")
+    await agent.call("forget_object", name="found")
+    if (await agent.ok("get_robot_state"))["gripper"]["is_grasped"]:
+        await agent.ok("gripper_move", width_m=0.08)  # or the guard takes the cube to be wherever the arm is put
     await stack.restore()
