@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Goes with FASTDDS_BUILTIN_TRANSPORTS=UDPv4, for discovery on the subnet. docs/faults.md says why. -->
+<!-- Goes with FASTDDS_BUILTIN_TRANSPORTS=UDPv4, for discovery on the subnet. docs/ros.md says why. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <participant profile_name="armguard" is_default_profile="true">
     <rtps>

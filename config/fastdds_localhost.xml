@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Discovery on localhost, by UDP alone. Goes with ROS_AUTOMATIC_DISCOVERY_RANGE=SYSTEM_DEFAULT: see docs/faults.md. -->
+<!-- Discovery on localhost, by UDP alone. Goes with ROS_AUTOMATIC_DISCOVERY_RANGE=SYSTEM_DEFAULT: see docs/ros.md. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

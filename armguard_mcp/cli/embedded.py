@@ -16,6 +16,7 @@ from armguard_mcp.gateway.http import serve_http
 from armguard_mcp.gateway.server import build_server
 from armguard_mcp.gateway.streams import serve_connection, serve_socket
 from armguard_mcp.guard.service.assembly import open_guard
+from armguard_mcp.guard.service.guard import Guard
 from armguard_mcp.guard.service.state_folder import StateFolder
 from armguard_mcp.paths import GATEWAY_SOCKET, SIM_SOCKET
 from armguard_mcp.policy import PolicyError, bundled_policy_path
@@ -35,35 +36,42 @@ async def _serve(options: argparse.Namespace, relay: Relay | None, leave: asynci
     policy, http = policy_from(options), http_from(options)
     async with contextlib.AsyncExitStack() as stack:
         try:
-            cell = Cell.for_policy(policy, scene=options.scene)
-            robot = await stack.enter_async_context(SimRobot(policy, speed=options.sim_speed, cell=cell).running())
+            cell = Cell.for_policy(policy, scene=options.scene, physics=False)
+            robot = SimRobot(policy, speed=options.sim_speed, cell=cell)
+            simulating = await stack.enter_async_context(contextlib.AsyncExitStack())  # it outlasts the guard
             folder = StateFolder(options.state_dir) if options.state_dir else StateFolder.first_free_embedded()
             stack.callback(folder.close)
             guard = await stack.enter_async_context(
                 open_guard(policy, robot, folder, simulated=True, audit_log=options.audit_log)
             )
-            link = StartingGuard(guard)
+            link, simulated = StartingGuard(guard), asyncio.Event()
+
+            async def start() -> None:
+                await asyncio.to_thread(cell.add_physics)
+                await simulating.enter_async_context(robot.running())
+                simulated.set()
+                await link.start()
+
             server = build_server(link)
             serving = [
                 serve_socket(server, link, folder.path / GATEWAY_SOCKET),
-                serve_control(robot.cell, folder.path / SIM_SOCKET),
+                _serve_after(simulated, partial(serve_control, cell, folder.path / SIM_SOCKET)),
             ]
-            if http:
-                serving.append(_serve_once_started(partial(serve_http, server, link, http, folder.path), link.started))
+            if http:  # no HTTP client has started this process and waits for it, so an open port can mean "ready"
+                serving.append(_serve_after(link.started, partial(serve_http, server, link, http, folder.path)))
             if relay:
                 ours, theirs = socket.socketpair()
                 relay.connect(theirs)
                 stack.push_async_callback(asyncio.wait, [asyncio.wrap_future(relay.ended)], timeout=FLUSH_S)
                 serving.append(_serve_past_start(serve_connection(server, link, ours), link.started))
-            await process.first_of(*serving, _run(link, leave))
+            await process.first_of(*serving, _run(guard, start, leave))
         except PolicyError as error:
             raise error.located(options.policy or bundled_policy_path()) from None
         return int(guard.failed.is_set())
 
 
-async def _serve_once_started(serve: Callable[[], Awaitable[None]], started: asyncio.Event) -> None:
-    """No HTTP client has started this process and is waiting for it, so an open port can mean that all is ready."""
-    await started.wait()
+async def _serve_after(ready: asyncio.Event, serve: Callable[[], Awaitable[None]]) -> None:
+    await ready.wait()
     await serve()
 
 
@@ -73,13 +81,13 @@ async def _serve_past_start(serving: Awaitable[None], started: asyncio.Event) ->
     await started.wait()
 
 
-async def _run(link: StartingGuard, leave: asyncio.Event) -> None:
-    """Start the guard. On leaving, the arm stops while the client is still connected, so that its call is answered."""
+async def _run(guard: Guard, start: Callable[[], Awaitable[None]], leave: asyncio.Event) -> None:
+    """On leaving, the arm stops while the client is still connected, so that its call is answered."""
 
     async def until_failed() -> None:
-        await link.start()
+        await start()
         gc.freeze()  # a full collection of everything imported would hold up the loop
-        await link.guard.failed.wait()
+        await guard.failed.wait()
 
     await process.first_of(leave.wait(), until_failed())
-    await link.guard.deactivate("the guard is shutting down")
+    await guard.deactivate("the guard is shutting down")

@@ -1,4 +1,4 @@
-"""Lets clients in while the guard still loads the robot's meshes, which can take many seconds."""
+"""Lets clients in while the simulator and the guard still load the robot's meshes, which can take many seconds."""
 
 import asyncio
 from typing import Any

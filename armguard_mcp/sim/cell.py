@@ -57,8 +57,12 @@ class Cell:
         seed: int = 0,
         limit_n: float = math.inf,
         limit_nm: float = math.inf,
+        physics: bool = True,
     ) -> None:
-        """The limits change nothing in the cell: it only records the first wrench sample past them."""
+        """The limits change nothing in the cell: it only records the first wrench sample past them.
+
+        Without `physics`, no mesh is read, and the cell takes only cancels until `add_physics` has returned.
+        """
         self.arm = arm
         self.driver = driver
         self.clock = Clock()
@@ -72,10 +76,13 @@ class Cell:
         self._lowest_rad: list[float] = (self.arm.lower_rad - _RANGE_SLACK_RAD).tolist()
         self._highest_rad: list[float] = (self.arm.upper_rad + _RANGE_SLACK_RAD).tolist()
         self._fastest_radps: list[float] = self.arm.max_velocity_radps.tolist()
-        self._build()
+        self.has_physics = False
+        self._build_driver()
+        if physics:
+            self.add_physics()
 
     @classmethod
-    def for_policy(cls, policy: Policy, *, scene: Path | None = None, seed: int = 0) -> "Cell":
+    def for_policy(cls, policy: Policy, *, scene: Path | None = None, seed: int = 0, physics: bool = True) -> "Cell":
         """The policy's robot at its home: its URDF if it names one, else the bundled FR3. Likewise the scene."""
         robot = policy.robot
         urdf = load_urdf(robot.urdf or share_folder() / "urdf" / "fr3.urdf")
@@ -88,9 +95,10 @@ class Cell:
             seed=seed,
             limit_n=policy.force.max_contact_force_n,
             limit_nm=policy.force.max_contact_torque_nm,
+            physics=physics,
         )
 
-    def _build(self) -> None:
+    def _build_driver(self) -> None:
         self.faults: Faults = {}
         self.record = Record(self.clock)
         self.dynamics = Dynamics(self._home_rad)
@@ -104,6 +112,9 @@ class Cell:
         self.scene_server.forgotten = set()
         self.other_joints = OtherJoints(self.arm, self._parked_joints)
         self.insertion = Insertion(self)
+
+    def add_physics(self) -> None:
+        """Read the robot's meshes, which can take seconds, and build what moves and senses."""
         is_franka = self.driver.is_franka
         self._physics = Physics(self.arm, servos_of(self.arm, stiff=not is_franka), self.dynamics)
         self.surroundings = Surroundings(
@@ -120,6 +131,7 @@ class Cell:
         """The event of the arm's last coming to a standstill."""
         self._at_rest_s = 0.0 if self._scene else _AT_REST_S
         self._owed_s = 0.0
+        self.has_physics = True
 
     def reset(self) -> None:
         """Abort every goal and start afresh, with an empty record. Time runs on."""
@@ -128,7 +140,8 @@ class Cell:
         self.clock.flush()  # a delayed goal must not arrive in the fresh cell
         self.controller.abort("the cell was reset")
         self.hand.halt([])
-        self._build()
+        self._build_driver()
+        self.add_physics()
 
     def listed_objects(self) -> list[SceneObject]:
         """Return the objects that the scene server knows, where they are now. Any thread may call this."""

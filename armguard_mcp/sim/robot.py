@@ -93,6 +93,7 @@ class SimRobot:
         self._policy = policy
         self._ros2 = policy.ros2
         self._speed = speed
+        self._thread = threading.get_ident()  # a stop may come before the cell runs
         self._epoch_s = time.time() - self.cell.clock.time_s
         self._listeners: list[ports.ContactListener] = []
         self._clock = StallFreeClock(clock)
@@ -185,7 +186,8 @@ class SimRobot:
 
     def listen(self, listener: ports.ContactListener) -> None:
         self._listeners.append(listener)
-        self._sample()
+        if self.cell.has_physics:
+            self._sample()
 
     def follow(self, trajectory: Trajectory, tolerances: ports.Tolerances) -> SimGoal:
         cell, count = self.cell, len(self.cell.arm.joint_names)
