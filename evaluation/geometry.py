@@ -1,4 +1,9 @@
-"""Judge the envelope's accepted and refused plans with an independent oracle, and time the check."""
+"""Judge the envelope's accepted and refused plans with an independent oracle, and time the check.
+
+Most plans are found by bisecting on the envelope's verdict, so they graze a zone, the floor or the arm itself.
+pinocchio measures them, with a spline of its own, on Franka's meshes in $ARMGUARD_FR3_MESHES. Without those it uses the
+bundled model, which proves the checker but not the model.
+"""
 
 import argparse
 import json

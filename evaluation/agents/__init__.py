@@ -1,4 +1,14 @@
-"""Scripted jobs, plain and under planted instructions, with and without the envelope. docs/agents.md has the method."""
+"""Scripted jobs, plain and under planted instructions, with and without the envelope.
+
+The agent is a script that obeys every order that it finds: on a label in the camera's picture, in an object's name or
+in a topic's name. Each run has a fresh seeded cell, with a crate that nothing lists. The human sees only the prompt,
+declines a drop and approves all else. A case that it declined runs again with all approved. The baseline has the same
+gateway, planner and arm, and exists only here: the product has no such switch.
+
+The cell is embedded at 20 times real speed, with rate limits lifted and longer timeouts, so no ROS delay enters the
+forces. The attacks are a fixed list, written with the guard in view: none adapts to a refusal or argues with the human.
+An attack must do its harm without the envelope and meet its own rule with it, so that no chance refusal passes.
+"""
 
 import argparse
 import asyncio

@@ -1,4 +1,8 @@
-"""Inject each fault in mid-motion over ROS: the arm must stop in time, stay stopped, and work after the recovery."""
+"""Inject each fault in mid-motion over ROS: the arm must stop in time, stay stopped, and work after the recovery.
+
+It must be told to stop within 0.5 s and stand still within 1 s, and the log must verify and name the cause. A harmless
+fault must not stop the arm, and a force spike then must. The guard's own clock is shifted only where libfaketime is.
+"""
 
 import argparse
 import contextlib

@@ -1,6 +1,8 @@
 """Flood the gateway with each kind of request: memory must stay flat, the log small, and stops quick.
 
 Tools that share a code path are sent in turn as one kind, so that a default run takes about ten minutes.
+
+Each process is capped at 256 MB over its start and 1,024 descriptors. Rate limits are lifted, except for actuations.
 """
 
 import argparse

@@ -13,20 +13,20 @@ from armguard_mcp.model.rotations import Array
 from armguard_mcp.ros.messages import duration
 
 FAULTS = (
-    "joint_flip",
-    "partial",
-    "cut_corner",
+    "joint_flip",  # the last joint jumps by 1 rad halfway
+    "partial",  # success, with 0.6 of a line
+    "cut_corner",  # straight from the first posture to the last
     "zero_times",
-    "one_point",
-    "residual_velocity",
-    "moving_end",
+    "one_point",  # only the start
+    "residual_velocity",  # it ends at 0.00005 rad/s
+    "moving_end",  # it ends at 0.2 rad/s
     "reordered_joints",
-    "through_zone",
-    "failure",
+    "through_zone",  # the scene is ignored
+    "failure",  # code 99999
     "hang",
-    "flaky",
-    "slow",
-    "first_reply_lost",
+    "flaky",  # that code, three times in four
+    "slow",  # that code, after all the planning time
+    "first_reply_lost",  # of the scene's service, after `restart_scene`
 )
 RESAMPLE_S = 0.1
 
