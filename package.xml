@@ -38,6 +38,7 @@
   <exec_depend>visualization_msgs</exec_depend>
 
   <test_depend>ament_index_python</test_depend>
+  <test_depend>git</test_depend>
   <test_depend>launch_pytest</test_depend>
   <test_depend>moveit_kinematics</test_depend>
   <test_depend>moveit_planners_ompl</test_depend>
@@ -46,6 +47,7 @@
   <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>python3-pytest-timeout</test_depend>
+  <test_depend>python3-wheel</test_depend>
 
   <export>
     <build_type>ament_python</build_type>
