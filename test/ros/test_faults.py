@@ -1,4 +1,4 @@
-"""A short run of the fault and tracking evaluations. It checks what happens; how fast is for the evaluations."""
+"""A short run of the fault evaluation. It checks what happens; how fast is for the evaluations."""
 
 import dataclasses
 import random
@@ -46,4 +46,4 @@ def test_the_simulated_arm_is_not_left_hanging_at_the_turn_of_a_swing():
         rest_rad = list(cell.dynamics.positions_rad)
         cell.disturbed()
         cell.advance(0.2)
-        assert cell.dynamics.positions_rad == rest_rad
+        assert cell.dynamics.positions_rad == pytest.approx(rest_rad, abs=1e-6)

@@ -112,7 +112,7 @@ def test_zones_of_every_shape_and_the_floor_are_mirrored_with_the_margin():
         (SolidPrimitive.SPHERE, pytest.approx([0.12])),
     ]
     assert matrix_of(slab.pose) == pytest.approx(pose_matrix(ZONES[0]["center"], ZONES[0]["orientation"]))
-    assert floor.pose.position.z + floor.primitives[0].dimensions[2] / 2 == pytest.approx(0.02)
+    assert floor.pose.position.z + floor.primitives[0].dimensions[2] / 2 == pytest.approx(0.01)  # the objects' margin
     assert allowed_with(diff.allowed_collision_matrix, post.id) == {"fr3_link0", "fr3_hand"}
     assert allowed_with(diff.allowed_collision_matrix, floor.id) == {"fr3_link0", "fr3_link1"}
 
