@@ -61,6 +61,7 @@ force:
   max_contact_torque_nm: 5.0
   require_wrench: true
   wrench_timeout_s: 0.1
+  give_m_per_n: 0.00008  # a position servo, as simulated: too stiff for plan_slide
   min_singular_value: 0.0  # a sensor in the flange works in every posture
 
 controllers:

@@ -116,6 +116,16 @@ class PlanPlace(Scaled):
         return self
 
 
+class PlanPush(Shape):
+    object: Name
+    offset: Position = Field(description="m, in base axes; z is 0")
+
+
+class PlanSlide(Shape):
+    waypoints: list[Position] = Field(min_length=2, max_length=MAX_WAYPOINTS)
+    force_n: Positive
+
+
 class ExecutePlan(Shape):
     plan_id: Name
 

@@ -178,7 +178,7 @@ class Preview(Picture):
 
 class PlanSummary(Shape):
     plan_id: str
-    kind: Literal["joints", "pose", "cartesian", "touch", "pick", "place"]
+    kind: Literal["joints", "pose", "cartesian", "touch", "pick", "place", "push", "slide"]
     status: Literal["executable", "needs_approval", "rejected"]
     executable: bool
     duration_s: Number

@@ -71,6 +71,11 @@ _TABLE = (
     Tool("plan_place", "motion", "RO", ask.PlanPlace, get.PlanSummary,
          "Plan to set down the held object and retreat: at a free spot on a support, or with its centre at position. "
          "Nothing moves until execute_plan.", "gripper"),
+    Tool("plan_push", "motion", "RO", ask.PlanPush, get.PlanSummary,
+         "Plan to approach an object of list_objects, push it along its support, and retreat.", "gripper"),
+    Tool("plan_slide", "motion", "RO", ask.PlanSlide, get.PlanSummary,
+         "Plan to approach a touchable surface, wipe along waypoints on it while pressing with force_n, and retreat. "
+         "The tool keeps its orientation."),
     Tool("preview_plan", "motion", "RI", ask.ExecutePlan, get.Preview,
          "Draw a plan's start, path and end among the zones and objects. It works for a rejected plan too."),
     Tool("execute_plan", "motion", "DO", ask.ExecutePlan, get.ExecutionReport,

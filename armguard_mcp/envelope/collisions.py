@@ -46,10 +46,10 @@ class CollisionRules:
         self._floor_z_m = policy.workspace.floor_z_m
         self._scene, self._payload = scene, payload
 
-    def contacts(self, sweep: Sweep, opening_m: Opening, budget: Budget) -> Contacts:
-        """Check a motion, or a posture as a sweep of one knot."""
+    def contacts(self, sweep: Sweep, opening_m: Opening, budget: Budget, slack_m: float = 0.0) -> Contacts:
+        """Check a motion, or a posture as a sweep of one knot, with every link up to `slack_m` from it."""
         scene, moves = self._scene, len(sweep.times_s) > 1
-        pad_m = MOTION_PAD_M if moves else POSTURE_PAD_M
+        pad_m = slack_m + (MOTION_PAD_M if moves else POSTURE_PAD_M)
         blocks = scene.blocks(sweep.poses)
         findings: list[Finding] = []
         seen: list[Finding] = []
@@ -58,10 +58,10 @@ class CollisionRules:
                 seen.append(found)
                 if found.distance_m < found.berth.margin_m + pad_m:
                     findings.append(found)
-            findings.extend(scene.near_each_other(blocks, opening_m, pad_m, budget))
+            findings.extend(scene.near_each_other(blocks, opening_m, pad_m + slack_m, budget))
         except OutOfBudget:
             return Contacts(findings, {}, complete=False)
-        return Contacts(findings, self._closest(seen, sweep, CHORD_ERROR_M * moves), complete=True)
+        return Contacts(findings, self._closest(seen, sweep, slack_m + CHORD_ERROR_M * moves), complete=True)
 
     def violations(self, findings: list[Finding], sweep: Sweep) -> list[Violation]:
         """One violation for each zone, naming every link that breaks it, and one for each pair of links."""

@@ -17,6 +17,7 @@ from armguard_mcp.envelope.scene import Finding
 from armguard_mcp.envelope.singularity import SingularityRule
 from armguard_mcp.envelope.speed import SpeedRules, Speeds
 from armguard_mcp.envelope.spline import SplineBounds
+from armguard_mcp.envelope.stroke_exemption import StrokeExemption
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
 from armguard_mcp.envelope.touch import OVERTRAVEL_M, TouchExemption, aim
 from armguard_mcp.envelope.verdict import Breach, Conditions, Expected, Remainder, Verdict, closest_of, first_sentence
@@ -90,13 +91,17 @@ class Envelope:
         travel_rad, too_far = self._joints.travel(sweep.positions_rad, has_long_load=world.has_long_load)
         length_m, too_long = self._workspace.length(sweep, cartesian=conditions.cartesian)
         speeds = self._speed.measure(spline, sweep, world, conditions.speed_override)
-        exemption = TouchExemption(world, conditions, sweep, opening_m, speeds.tcp_speed_mps)
+        exemption = (
+            StrokeExemption(world, conditions.stroke)
+            if conditions.stroke
+            else TouchExemption(world, conditions, sweep, opening_m, speeds.tcp_speed_mps)
+        )
         breaches = [breach for breach in breaches if not exemption.excuses_breach(breach)]
         contacts, expected = self._contacts(sweep, opening_m, conditions, budget, exemption)
         violations = [breach.violation for breach in breaches] + world.collisions.violations(contacts.findings, sweep)
         if not contacts.complete:
             violations += _over_budget()
-        elif violations:
+        elif violations and not conditions.stroke:
             violations = self._excuse_escape(violations, sweep, speeds, breaches, contacts.findings, conditions, budget)
         tilt_rad, tilted = tilt(self.policy, sweep, conditions)
         violations += too_far + too_long + speeds.violations + tilted
@@ -142,7 +147,9 @@ class Envelope:
         if unknown := self._unknown_joints(now):
             return Remainder(tuple(unknown), now, expected)
         world, opening_m = self._worlds.changes(proven, now), self._opening_m(proven.opening_m)
-        from_s = min(from_s, trajectory.duration_s) if from_s > 0 else 0.0
+        # A stroke keeps to no timetable, so all of its band is judged.
+        from_s = min(from_s, trajectory.duration_s) if from_s > 0 and not proven.stroke else 0.0
+        slack_m = proven.stroke.width_m if proven.stroke else 0.0
         budget, scene = Budget(_JUDGE_STEPS), world.scene
         try:
             if len(trajectory.times_s) > 1:
@@ -150,12 +157,13 @@ class Envelope:
             else:
                 whole = Sweep(self.arm, np.zeros(1), trajectory.positions_rad)
             rest = whole.since(from_s, trajectory.sample(from_s)[0])
-            findings, _, complete = world.collisions.contacts(rest, opening_m, budget)
+            findings, _, complete = world.collisions.contacts(rest, opening_m, budget, slack_m)
             # A lift or a retreat that is under way may be recognisable only from where it began.
             excused = [
                 finding
                 for finding in findings
-                if any(is_expected(finding.pair, world, sweep, opening_m, budget) for sweep in (rest, whole))
+                if not proven.stroke
+                and any(is_expected(finding.pair, world, sweep, opening_m, budget) for sweep in (rest, whole))
             ]
         except OutOfBudget:
             return Remainder(tuple(_over_budget()), now, expected)
@@ -346,22 +354,23 @@ class Envelope:
         opening_m: Opening,
         conditions: Conditions,
         budget: Budget,
-        exemption: TouchExemption | None = None,
+        exemption: TouchExemption | StrokeExemption | None = None,
     ) -> tuple[Contacts, Expected]:
         """Find the pairs that come too close. Those that handling or a touch excuses are returned apart."""
         world = self._worlds.of(conditions)
-        contacts, scene = world.collisions.contacts(sweep, opening_m, budget), world.scene
+        contacts, scene = world.collisions.contacts(sweep, opening_m, budget, conditions.slack_m), world.scene
         try:
             expected = frozenset(
                 (scene.links.index(pair.link), scene.obstacles.index(pair.other))
                 for pair, *_ in contacts.findings
                 if (exemption and exemption.excuses_pair(pair, budget))
-                or is_expected(pair, world, sweep, opening_m, budget)
+                or (not conditions.stroke and is_expected(pair, world, sweep, opening_m, budget))
             )
         except OutOfBudget:
             return contacts._replace(complete=False), frozenset()
         if expected:
-            contacts = self._worlds.of(conditions, expected).collisions.contacts(sweep, opening_m, budget)
+            collisions = self._worlds.of(conditions, expected).collisions
+            contacts = collisions.contacts(sweep, opening_m, budget, conditions.slack_m)
         return contacts, expected
 
     def _judge_posture(self, sweep: Sweep, opening_m: Opening, around: Conditions) -> tuple[list[Violation], Contacts]:

@@ -43,6 +43,8 @@ RULES = {
         Rule("LOCAL_SPEED", "hard", "speed._too_fast_here"),
         Rule("IMPACT", "hard", "speed.SpeedRules._impact"),
         Rule("TILT_LIMIT", "hard", "risks.tilt"),
+        Rule("OFF_SUPPORT", "hard", "pushes.support_violations"),
+        Rule("UNSTEADY_PUSH", "hard", "pushes.steadiness_violations"),
         Rule("NEAR_SINGULARITY", "hard", "singularity.SingularityRule.breaches", "force.require_wrench"),
         Rule("NEAR_JOINT_LIMIT", "soft", "joints.JointRules.goal_violations"),
         Rule("LARGE_MOTION", "soft", "joints.JointRules.travel"),

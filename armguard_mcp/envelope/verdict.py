@@ -14,6 +14,26 @@ Expected = frozenset[tuple[int, int]]
 
 
 @dataclass(frozen=True)
+class Stroke:
+    """A motion in contact: a slide along `surface` at `force_n`, or a push of `target`.
+
+    Attributes:
+        direction: The unit vector along which the hand presses.
+        width_m: How far any point of the arm may be commanded from where the nominal path has it.
+        pushed: The room that the target may take up, in the TCP's frame. It counts as one more link.
+        distance_m: How far the target is to go.
+    """
+
+    direction: tuple[float, ...]
+    width_m: float = 0.0
+    surface: str | None = None
+    force_n: float = 0.0
+    target: SceneObject | None = None
+    pushed: Payload | None = None
+    distance_m: float = 0.0
+
+
+@dataclass(frozen=True)
 class Conditions:
     """What a verdict relies on, besides the policy.
 
@@ -30,6 +50,8 @@ class Conditions:
         attached: What the scene has fixed to the arm's moving links. Each counts as one more link.
         held_up: The direction, in the TCP's frame, that was up when what is held was picked.
         hits: The places at which the arm has hit something.
+        stroke: The motion is part of this stroke.
+        slack_m: The verdict must hold with every link up to this far from the path.
     """
 
     cartesian: bool = False
@@ -44,6 +66,8 @@ class Conditions:
     held_up: tuple[float, ...] | None = None
     handles: bool = False
     hits: tuple[Hit, ...] = ()
+    stroke: Stroke | None = None
+    slack_m: float = 0.0
 
 
 @dataclass(frozen=True)

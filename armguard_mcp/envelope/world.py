@@ -30,7 +30,7 @@ from armguard_mcp.model.geometry import Link, lever_arms_m
 from armguard_mcp.model.objects import Attachment, SceneObject
 from armguard_mcp.model.obstacles import Obstacle
 from armguard_mcp.model.other_links import OtherLink, OtherLinks, shift_m
-from armguard_mcp.model.payload import Payload
+from armguard_mcp.model.payload import Payload, object_label
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.model.stretches import Stretch
 from armguard_mcp.policy import Policy
@@ -40,7 +40,7 @@ _KEPT_WORLDS = 32
 _COMPACT_M = 0.1
 _UP = np.array([0.0, 0.0, 1.0])
 
-_Contents = tuple[Payload | None, tuple[Attachment, ...], tuple[SceneObject, ...]]
+_Contents = tuple[Payload | None, tuple[Attachment, ...], tuple[SceneObject, ...], Payload | None]
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class CollisionWorld:
         payload: What the hand holds, as a link.
         stand_in: The policy's payload box, if that is a declared object. Only declared objects need not keep from it.
         loads: Those, and what the scene has attached to the arm.
+        pushed: The room that the object of a push may take up, as a link.
         hand: The links that move with the TCP, the payload among them.
         touchable: The surfaces that the policy lets a touch reach.
         supports: What a held thing may be lifted from and set on: those, the floor and the objects.
@@ -67,6 +68,7 @@ class CollisionWorld:
     payload: Link | None
     stand_in: Link | None
     loads: tuple[Link, ...]
+    pushed: Link | None
     hand: tuple[Link, ...]
     touchable: tuple[Obstacle, ...]
     supports: tuple[Obstacle, ...]
@@ -140,7 +142,7 @@ class CollisionWorlds:
         return replace(world, scene=scene, collisions=CollisionRules(self._policy, scene, world.payload))
 
     def _build(self, contents: _Contents, expected: Expected) -> CollisionWorld:
-        held, attached, objects = contents
+        held, attached, objects, room = contents
         policy, arm, cell, last = self._policy, self._arm, self._cell, len(self._arm.joint_names)
         payload = held.link(arm) if held else None
         attached_links = [self._attached_link(attachment) for attachment in attached]
@@ -148,14 +150,17 @@ class CollisionWorlds:
         stand_in = box.link(arm) if box else None
         in_hand = [link for link in (stand_in, payload) if link]
         loads = (*attached_links, *in_hand)
-        links = [*cell.links, *loads]
+        pushed = room and replace(room.link(arm), name=f"the pushed {object_label(room.name or '')}")
+        links = [*cell.links, *loads, *filter(None, [pushed])]
         others = self._other_links((0.0,) * len(self.other_joints))
         # Obstacles are told apart by identity, and one object may be listed twice.
         things = [copy.copy(thing) for found in objects for thing in things_of(found)]
         obstacles = [*others, *cell.obstacles, *things]
         exempt = {(links[link], obstacles[obstacle]) for link, obstacle in expected} | self._exempt(links, obstacles)
         exempt |= _unchecked(stand_in, things)
-        pairs = [Pair(load, link) for load in in_hand for link in cell.links if link.body < last]
+        pairs = [
+            Pair(load, link) for load in filter(None, (*in_hand, pushed)) for link in cell.links if link.body < last
+        ]
         pairs += [
             Pair(load, link) if link.body < load.body else Pair(link, load)
             for attachment, load in zip(attached, attached_links, strict=True)
@@ -177,6 +182,7 @@ class CollisionWorlds:
             payload,
             stand_in,
             loads,
+            pushed,
             hand=tuple(link for link in links if link.body == last),
             touchable=tuple(touchable),
             supports=tuple(each for each in obstacles if each in touchable or isinstance(each, Floor | Thing)),
@@ -209,7 +215,7 @@ def _unchecked(stand_in: Link | None, obstacles: Collection[Obstacle]) -> set[tu
 
 
 def _contents(conditions: Conditions) -> _Contents:
-    return conditions.held, conditions.attached, conditions.objects
+    return conditions.held, conditions.attached, conditions.objects, conditions.stroke and conditions.stroke.pushed
 
 
 def _finite(conditions: Conditions) -> dict[str, float]:

@@ -8,13 +8,14 @@ import traceback
 
 from armguard_mcp.paths import share_folder
 from armguard_mcp.policy import load_policy
-from evaluation.safety import approval, envelope, handling, limits, motion, plans, seeing, stops
+from evaluation.safety import approval, contact, envelope, handling, limits, motion, plans, seeing, stops
 from evaluation.safety.registry import REQUESTS
 from support.agent import Human
 from support.stack import Stack
 
 __all__ = [
     "approval",
+    "contact",
     "envelope",
     "handling",
     "limits",

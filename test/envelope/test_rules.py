@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope import RULES, Conditions, rules
+from armguard_mcp.envelope.pushes import Push
 from armguard_mcp.model.objects import Hit, SceneObject
 from armguard_mcp.model.payload import Payload
 from support.envelopes import HOME, at, attached, bundled_envelope, codes, envelope_with, fr3_with, judge, move, turned
@@ -21,6 +23,13 @@ FOLDED = np.array([0.0, -0.3, 0.0, -3.0, 0.0, 1.0, 0.785398])
 PEOPLE = {"min": [0.65, -1, 0], "max": [1.5, 1, 2], "people": True}
 TIPPING, CARRYING = move(HOME, turned(6, 0.5)), {"held": LOAD, "held_up": (0.0, 0.0, -1.0)}
 SPINNING = move(*[turned(1, 2.0 * (-1) ** leg) for leg in range(200)], leg_s=0.5)
+
+
+def push_violations(thing):
+    """With the hand upright, so that it meets the thing near its top."""
+    push, pose = Push(thing, (0.0, 0.05, 0.0)), bundled_envelope().arm.tcp_pose(at(0.5, -0.25, 0.19))
+    return push.lay_out(bundled_envelope(), pose, Conditions(objects=(thing,), opening_m=(0.0, 0.0))).violations
+
 
 CASES = {
     "MALFORMED_TRAJECTORY": lambda: judge(move(HOME, HOME, leg_s=-1.0)),
@@ -41,6 +50,8 @@ CASES = {
     "LOCAL_SPEED": lambda: judge(move(at(0.5, -0.05, 0.032), at(0.5, 0.05, 0.032), leg_s=0.9)),
     "IMPACT": lambda: judge(move(HOME, turned(1, 0.5), leg_s=2.0), envelope_with(force={"max_impact_n": 50.0})),
     "TILT_LIMIT": lambda: judge(TIPPING, envelope_with(gripper={"max_tilt_rad": 0.4}), **CARRYING),
+    "OFF_SUPPORT": lambda: push_violations(replace(CRATE, position_m=(0.5, 0.0, 0.15))),
+    "UNSTEADY_PUSH": lambda: push_violations(CRATE),
     "NEAR_SINGULARITY": lambda: judge(move(at(0.7, 0, 0.3), at(0.775, 0, 0.3))),
     "NEAR_JOINT_LIMIT": lambda: judge(move(turned(7, 2.0), turned(7, 2.2))),
     "LARGE_MOTION": lambda: judge(move(HOME, turned(1, -1.0))),

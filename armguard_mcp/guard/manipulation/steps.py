@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from armguard_mcp.envelope.certify import GRASP_TOLERANCE_M, FingerMove
 from armguard_mcp.errors import ArmguardError, RobotError
 from armguard_mcp.guard.manipulation.fingers import Fingers
 from armguard_mcp.guard.manipulation.hits import locate_hit
 from armguard_mcp.guard.manipulation.scene import SceneState
+from armguard_mcp.guard.manipulation.strokes import StrokeRun
 from armguard_mcp.guard.safety.actions import Move, MoveFingers
 from armguard_mcp.guard.safety.activities import Activity
 from armguard_mcp.guard.safety.admission import Describe
@@ -29,6 +30,7 @@ class StepRunner:
         after_contact: Gives the plan again, with the steps after this number made to start where a touch has ended.
         sent: Something has gone to the robot.
         halt: How the arm was stopped, if it was.
+        remark: What the last stroke measured.
     """
 
     kernel: Kernel
@@ -40,6 +42,7 @@ class StepRunner:
     number: int = 0
     sent: bool = False
     halt: Halt | None = None
+    remark: str = ""
 
     async def run(self) -> None:
         """Raises the refusal of the first step, unless a stop caused it. That of a later step becomes a reason."""
@@ -47,7 +50,8 @@ class StepRunner:
         for self.number in range(1, len(certificate.steps) + 1):
             step = self.plan.certificate.steps[self.number - 1]
             try:
-                await (self._grip(step.fingers) if step.fingers else self._move())
+                move = self._stroke if step.conditions.stroke else self._move
+                await (self._grip(step.fingers) if step.fingers else move())
                 if self.sent and certificate.has_steps and step.conditions.touching:
                     await self._end_touch(is_place=step.conditions.held is not None)
             except ArmguardError as error:
@@ -85,6 +89,17 @@ class StepRunner:
                 self.scene.setpoint.forget()
             self.halt = await kernel.supervisor.run(permit)
             self._note_end(move, permit)
+
+    async def _stroke(self) -> None:
+        run = StrokeRun(self.kernel, self.scene, self.activity, self.plan, self.number)
+        press = replace(run.action, rested_rad=self._rested_rad())
+        if permit := await self.kernel.gate.admit(self.activity, press, self.describe):
+            self.scene.setpoint.forget()
+            try:
+                self.halt = await self.kernel.supervisor.run(permit)
+                self._note_end(press, permit)
+            finally:
+                self.remark = await run.conclude()
 
     async def _end_touch(self, *, is_place: bool) -> None:
         """A place goes on only if its touch has met something, and a pick only if it has not."""

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from armguard_mcp.envelope.certify import Step
+from armguard_mcp.envelope.strokes import StrokeStep
+from armguard_mcp.envelope.verdict import Stroke
 from armguard_mcp.guard.safety.plans import Plan
 from armguard_mcp.guard.safety.ports import Goal, GripperCommand, Robot, Tolerances
 from armguard_mcp.guard.safety.snapshot import HandState, HandView
+from armguard_mcp.guard.safety.steering import Steering
 from armguard_mcp.policy import Policy
 from armguard_mcp.policy.schema import ApprovalKind
 from armguard_mcp.policy.skills import Value
@@ -18,6 +21,8 @@ class Kind(StrEnum):
 
     MOTION = auto()
     TOUCH = auto()
+    #: The part of a push or a slide that is in contact.
+    STROKE = auto()
     SKILL = auto()
     GRIPPER = auto()
     #: A controller that the guard activated, other than the trajectory controller, is in command.
@@ -45,7 +50,10 @@ class Action:
     @property
     def kinds(self) -> tuple[Kind, ...]:
         """Its own kind, and that of the other steps of its plan."""
-        return (Kind.MOTION, Kind.GRIPPER) if self.plan and self.plan.certificate.has_steps else (self.kind,)
+        if not (self.plan and self.plan.certificate.has_steps):
+            return (self.kind,)
+        has_stroke = any(step.conditions.stroke for step in self.plan.certificate.steps)
+        return Kind.MOTION, Kind.GRIPPER, *[Kind.STROKE] * has_stroke
 
     @property
     def step(self) -> Step:
@@ -55,7 +63,7 @@ class Action:
     @property
     def moves_arm(self) -> bool:
         """Whether its goal moves the arm."""
-        return self.kind in (Kind.MOTION, Kind.TOUCH, Kind.SKILL)
+        return self.kind in (Kind.MOTION, Kind.TOUCH, Kind.STROKE, Kind.SKILL)
 
     @property
     def needs_still_fingers(self) -> bool:
@@ -89,10 +97,44 @@ class Move(Action):
     def kind(self) -> Kind:
         return Kind.TOUCH if self.step.conditions.touching else Kind.MOTION
 
+    @property
+    def longest_s(self) -> float:
+        """How long the arm may be commanded to move."""
+        return self.step.trajectory.duration_s
+
     def send(self, robot: Robot, policy: Policy) -> Goal | None:
-        motion, trajectory = policy.motion, self.step.trajectory
-        tolerances = Tolerances(motion.path_tolerance_rad, motion.goal_tolerance_rad, policy.ros2.goal_time_tolerance_s)
-        return robot.follow(trajectory, tolerances) if trajectory.duration_s else None
+        trajectory = self.step.trajectory
+        return robot.follow(trajectory, _tolerances(policy)) if trajectory.duration_s else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Press(Move):
+    """A stroke, which is steered within the band of its step."""
+
+    steering: Steering
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.STROKE
+
+    @property
+    def stroke(self) -> Stroke:
+        assert self.step.conditions.stroke
+        return self.step.conditions.stroke
+
+    @property
+    def longest_s(self) -> float:
+        """It feels its way in, and slows to hold its force."""
+        return 4 * self.step.trajectory.duration_s + 10.0
+
+    def send(self, robot: Robot, policy: Policy) -> Goal:
+        assert isinstance(self.step, StrokeStep)
+        return self.steering.start(self.step.band, robot, _tolerances(policy))
+
+
+def _tolerances(policy: Policy) -> Tolerances:
+    motion = policy.motion
+    return Tolerances(motion.path_tolerance_rad, motion.goal_tolerance_rad, policy.ros2.goal_time_tolerance_s)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -211,7 +211,7 @@ class Activities:
         controllers = self.activated | ({self._robot.arm_controller} if skill else set())
         self._watchdog.beat(
             Supervision(
-                moving=Kind.MOTION in running or Kind.TOUCH in running,
+                moving=any(kind in running for kind in (Kind.MOTION, Kind.TOUCH, Kind.STROKE)),
                 gripper_action=bool(gripper and gripper.interruptible),
                 controllers=tuple(sorted(controllers)),
                 skill=skill,

@@ -2,8 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from armguard_mcp.envelope import Conditions
+from armguard_mcp.envelope.verdict import Stroke
 from armguard_mcp.model.attachments import attachment_label
 from armguard_mcp.model.objects import Attachment, SceneObject
 from armguard_mcp.model.payload import Payload, object_label, shift_m
@@ -51,6 +55,20 @@ def not_among(these: Sequence[SceneObject], those: Sequence[SceneObject]) -> lis
     """Return those of `these` that have no match, by name and place, in `those`."""
     exact = set(those)
     return [each for each in these if each not in exact and not any(_is_same(each, other) for other in those)]
+
+
+def without_the_pushed(around: Conditions, stroke: Stroke | None) -> Conditions:
+    """Leave out the object of a push, if the scene shows it on its way. Anywhere else it is an obstacle that is new."""
+    if not (stroke and (target := stroke.target) and stroke.pushed):
+        return around
+    spare_m = float(np.subtract(stroke.pushed.size_m, target.size_m).max()) / 2
+    for each in around.objects:
+        if (each.name, each.size_m) == (target.name, target.size_m):
+            moved_m = np.subtract(each.position_m, target.position_m)
+            along_m = np.clip(moved_m @ stroke.direction, 0.0, stroke.distance_m) * np.array(stroke.direction)
+            if math.dist(moved_m, along_m) <= spare_m:
+                return replace(around, objects=tuple(other for other in around.objects if other is not each))
+    return around
 
 
 def _is_same(one: SceneObject, other: SceneObject) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.errors import Denied, NotAllowed, Refused, RobotError
-from armguard_mcp.guard.safety.actions import Action, Move, MoveFingers, Reconfigure, RunSkill
+from armguard_mcp.guard.safety.actions import Action, Move, MoveFingers, Press, Reconfigure, RunSkill
 from armguard_mcp.guard.safety.activities import Activities, Activity, Busy
 from armguard_mcp.guard.safety.approvals import Need
 from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M, attachment_change, load_change, object_change
@@ -359,6 +359,7 @@ _FINGERS: Row = (command_is_within_limits, interface_keeps_the_limits, fingers_s
 CHECKS: dict[tuple[type[Action], bool], Row] = {
     # By the type of action, and whether it is a step of a plan.
     (Move, True): (*_ALWAYS, *_LEG, *_AS_CERTIFIED, *_TOUCH, load_is_yielded_to),
+    (Press, True): (*_ALWAYS, *_LEG, *_AS_CERTIFIED, load_is_yielded_to),
     (MoveFingers, True): (*_ALWAYS, *_GRIP_STEP, *_FINGERS, load_is_yielded_to),
     (MoveFingers, False): (*_ALWAYS, *_GRIP, *_FINGERS, load_is_yielded_to),
     (RunSkill, False): (*_ALWAYS, *_SKILL, load_is_yielded_to),

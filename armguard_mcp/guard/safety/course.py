@@ -12,7 +12,7 @@ from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.envelope.certify import Step
 from armguard_mcp.envelope.verdict import Remainder
 from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M, not_among
+from armguard_mcp.guard.safety.changes import OBJECT_SHIFT_M, not_among, without_the_pushed
 from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.guard.tasks import Tasks
 
@@ -64,9 +64,10 @@ class Course:
                 self.blocked_by, self.conditions, self.expected = rest.violations, rest.conditions, rest.expected
             except ArmguardError:
                 pass  # it stays unproven, which stops the arm
-        if self._pending is None and not now.scene.unknown_joints and self._has_changed(now.around):
-            self._judged, from_s = now.around, self.share_done * self._trajectory.duration_s
-            new = tuple(not_among(now.around.objects, self._certified[0].objects))
+        around = without_the_pushed(now.around, self.conditions.stroke)
+        if self._pending is None and not now.scene.unknown_joints and self._has_changed(around):
+            self._judged, from_s = around, self.share_done * self._trajectory.duration_s
+            new = tuple(not_among(around.objects, self._certified[0].objects))
             proof = self._judge_remainder(self._trajectory, from_s, *self._certified, new, now.around.other_joints)
             self._pending = self._tasks.spawn(proof), now.now_s
         self.unproven_s = now.now_s - self._pending[1] if self._pending else 0.0

@@ -23,6 +23,9 @@ class StopCode(Enum):
     GOAL_MISSED = auto()
     GRIPPER_FAULT = auto()
     STEP_FAILED = auto()
+    JAMMED = auto()
+    CONTACT_LOST = auto()
+    TOO_STIFF = auto()
     UNCOMMANDED_MOTION = auto()
     FORCE_LIMIT = auto()
     TORQUE_LIMIT = auto()
@@ -53,6 +56,9 @@ _PASSING = SENSOR_LOSSES | {
     StopCode.GOAL_MISSED,
     StopCode.GRIPPER_FAULT,
     StopCode.STEP_FAILED,
+    StopCode.JAMMED,
+    StopCode.CONTACT_LOST,
+    StopCode.TOO_STIFF,
     StopCode.UNCOMMANDED_MOTION,
 }
 OVERLOADS = {StopCode.FORCE_LIMIT, StopCode.TORQUE_LIMIT, StopCode.JOINT_TORQUE_LIMIT}

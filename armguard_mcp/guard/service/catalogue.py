@@ -3,6 +3,7 @@
 from armguard_mcp.contract.schemas import Schema, input_schema, output_schema, with_bounds
 from armguard_mcp.contract.tools import TOOLS, Tool
 from armguard_mcp.contract.wire import Catalogue, ToolListing
+from armguard_mcp.guard.manipulation.strokes import slide_forces_n
 from armguard_mcp.guard.manipulation.touch import MIN_TOUCH_FORCE_N, max_touch_force_n
 from armguard_mcp.guard.service.skill_tools import skill_tools
 from armguard_mcp.policy import Policy
@@ -37,6 +38,8 @@ def _bounds(policy: Policy, tool: Tool) -> dict[str, Schema]:
             "speed_mps": {"maximum": gripper.max_speed_mps},
             "force_n": {"maximum": gripper.max_grasp_force_n},
         }
+    if tool.name == "plan_slide":
+        return {"force_n": dict(zip(("minimum", "maximum"), slide_forces_n(policy), strict=True))}
     if tool.name == "plan_touch":
         return {"force_n": {"minimum": MIN_TOUCH_FORCE_N, "maximum": max_touch_force_n(policy)}}
     if tool.name == "declare_object":

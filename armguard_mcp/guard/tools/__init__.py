@@ -9,6 +9,7 @@ from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.tools import (
     cameras,
+    contact,
     control,
     execution,
     gripper,
@@ -25,6 +26,7 @@ HANDLERS: dict[str, Callable[[Context, Call, Any], Awaitable[Shape]]] = {
     name: getattr(module, name)
     for module in (
         cameras,
+        contact,
         control,
         execution,
         gripper,

@@ -24,7 +24,7 @@ from armguard_mcp.guard.tools.frames import as_pose
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import Goal, JointGoal, Planned, PlanningError, PlanRequest
 
-PlanKind = Literal["joints", "pose", "cartesian", "touch", "pick", "place"]
+PlanKind = Literal["joints", "pose", "cartesian", "touch", "pick", "place", "push", "slide"]
 _SPEED_EXCESS = 1.02
 
 
@@ -72,9 +72,21 @@ class Draft:
         touch: requests.PlanTouch | None = None,
     ) -> PlanSummary:
         """Certify the planner's answer to `request`, store it, and sum it up."""
-        kernel = self._kernel
         is_line = kind in ("cartesian", "touch")
         certificate, notes = await self.certified(request, planned, task, is_line, touch.max_distance_m if touch else 0)
+        return self.store(call, kind, certificate, goal_text, notes, touch)
+
+    def store(
+        self,
+        call: Call,
+        kind: PlanKind,
+        certificate: Certificate,
+        goal_text: str,
+        notes: tuple[str, ...],
+        touch: requests.PlanTouch | None = None,
+    ) -> PlanSummary:
+        """Keep a certified plan, and sum it up."""
+        kernel = self._kernel
         kernel.mode.require_ready()
         if kernel.plans.generation != self._generation:
             raise Refused("all plans were voided while this one was being made. Plan again")

@@ -105,7 +105,7 @@ def _conclude(context: Context, runner: StepRunner) -> ExecutionReport:
             return report
         call.record["contact"] = contact
         return report.model_copy(update={"contact": contact, "contact_pose": report.final_ee_pose if contact else None})
-    cause, message = runner.cause, stop_text(runner.cause, halt)
+    cause, message = runner.cause, ". ".join(filter(None, (stop_text(runner.cause, halt), runner.remark)))
     call.outcome, call.record["cause"] = "aborted", cause
     if call.abandoned:
         context.kernel.audit.record("execution_interrupted", tool=call.tool, plan_id=plan.plan_id, cause=cause)
@@ -134,7 +134,7 @@ def _success_text(context: Context, runner: StepRunner, *, contact: bool) -> str
     if not certificate.has_steps:
         return f"the arm is at rest {where}"
     done = f"{plan.goal_text}: every step is done, and the arm is at rest {where}"
-    return f"{done}. {mismatch}" if (mismatch := context.scene.load_mismatch()) else done
+    return ". ".join(filter(None, (done, runner.remark, context.scene.load_mismatch())))
 
 
 def _report(

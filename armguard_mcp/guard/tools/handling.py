@@ -56,7 +56,8 @@ async def plan_touch(context: Context, call: Call, request: requests.PlanTouch) 
     return await draft.finish(call, "touch", asked, planned, text, touch=request)
 
 
-async def plan_pick(context: Context, call: Call, request: requests.PlanPick) -> PlanSummary:
+async def object_to_handle(context: Context, name: str) -> SceneObject:
+    """Read the scene, and return the object that an empty hand is to pick or push."""
     now = await _look(context)
     if now.scene.is_absent and not context.scene.objects:
         raise Refused(
@@ -64,7 +65,11 @@ async def plan_pick(context: Context, call: Call, request: requests.PlanPick) ->
         )
     if held := now.around.held:
         raise Refused(f"the fingers are closed on {held.label}. Set it down with plan_place, or open them")
-    thing, most_n = _named(request.object, now.around.objects), gripper_limits(context.policy).max_grasp_force_n
+    return _named(name, now.around.objects)
+
+
+async def plan_pick(context: Context, call: Call, request: requests.PlanPick) -> PlanSummary:
+    thing, most_n = await object_to_handle(context, request.object), gripper_limits(context.policy).max_grasp_force_n
     if request.force_n and request.force_n > most_n:
         raise Refused(f"force_n {request.force_n:g} is outside the policy's range. Use 0 to {most_n:g}")
     approach = _unit("approach", request.approach) if request.approach else None

@@ -25,17 +25,19 @@ from armguard_mcp.guard.safety.monitors.sensing import (
     WrenchLive,
 )
 from armguard_mcp.guard.safety.monitors.skill import Posture, Region, SkillEnds, Speed
+from armguard_mcp.guard.safety.monitors.stroke import ArmGives, ContactKept, InBand, Jam
 
 Row = tuple[type[Monitor[Any]], ...]
 
 _LOADS: Row = (ForceLimit, TorqueLimit, JointTorqueLimit, LinkContact)
 SENSING: Row = (JointsLive, WrenchLive, TorquesLive, Reflex, *_LOADS, SoleCommander)
 _GOAL: Row = (*SENSING, CallerPresent, FingersLive, OtherJointsLive)
-_PATH: Row = (SceneLive, GoalAnswered, GoalOutcome, ArmFollows, OnPath, LoadHeld, Clearance, Pace, SceneClear, Arrival)
+_PATH: Row = (SceneLive, GoalAnswered, GoalOutcome, ArmFollows, LoadHeld, Clearance, Pace, SceneClear, Arrival)
 
 MONITORS: dict[Kind, Row] = {
-    Kind.MOTION: (*_GOAL, *_PATH),
-    Kind.TOUCH: (*_GOAL, *_PATH, TouchDetector),
+    Kind.MOTION: (*_GOAL, OnPath, *_PATH),
+    Kind.TOUCH: (*_GOAL, OnPath, *_PATH, TouchDetector),
+    Kind.STROKE: (*_GOAL, InBand, *_PATH, Jam, ContactKept, ArmGives),
     Kind.SKILL: (*_GOAL, GoalAnswered, SkillEnds, Region, Speed, Pace, Posture),
     Kind.GRIPPER: (*_GOAL, GripperAnswered, FingerWidth),
     Kind.CONTROLLER: SENSING,

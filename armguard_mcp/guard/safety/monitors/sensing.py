@@ -40,7 +40,7 @@ class WrenchLive(_Sensing):
 
     def _lost(self, problem: str | None) -> StopReason | None:
         kind, plan = self.action.kind, self.action.plan
-        if problem and kind in (Kind.TOUCH, Kind.SKILL):
+        if problem and kind in (Kind.TOUCH, Kind.STROKE, Kind.SKILL):
             return StopReason.violating(StopCode.WRENCH_LOST, f"{problem}. A {kind} cannot do without it")
         # At a singularity the hand, and an escape, run on the joint torques.
         may_be_blank = kind is Kind.GRIPPER or (plan and plan.is_escape)
