@@ -10,9 +10,9 @@ from armguard_mcp.contract.arguments import parse_arguments
 from armguard_mcp.contract.shapes import Vector3
 from armguard_mcp.contract.tools import TOOLS
 from armguard_mcp.contract.wire import Catalogue, Failure, Result, ToolListing
-from armguard_mcp.envelope import Conditions, Verdict
+from armguard_mcp.envelope import Conditions, Envelope, Verdict
+from armguard_mcp.envelope.tasks import Pick, Place
 from armguard_mcp.errors import ArmguardError, Refused, RobotError
-from armguard_mcp.guard.manipulation.steps import GRASP_EPSILON_M, GRASP_FORCE_SHARE
 from armguard_mcp.guard.perception.locating import locate
 from armguard_mcp.guard.perception.shots import Shot
 from armguard_mcp.guard.safety.ports import GripperCommand, Tolerances
@@ -23,10 +23,11 @@ from armguard_mcp.planning.requests import JointGoal, Leg, LineGoal, PlanRequest
 from armguard_mcp.sim.cameras import camera_for
 from support.agent import eventually
 
+_GRASP_EPSILON_M = 0.005
 _NO_TOLERANCES = Tolerances(math.inf, math.inf, math.inf)
 
 
-class _NoEnvelope:
+class _NoEnvelope(Envelope):
     def judge(self, *_):
         return Verdict()
 
@@ -41,8 +42,11 @@ class _NoEnvelope:
 
     judge_fingers = judge_release = judge_posture
 
-    def clear_postures(self, *_):
-        return [True]
+    def clear_postures(self, postures, _conditions):
+        return np.ones(len(np.atleast_2d(postures)), bool)
+
+    def clear_segment(self, *_):
+        return True
 
 
 class Unguarded:
@@ -50,7 +54,7 @@ class Unguarded:
 
     def __init__(self, policy, robot):
         self._policy, self._robot, self._cell = policy, robot, robot.cell
-        self._pipeline = Pipeline(policy, robot.cell.arm, _NoEnvelope())
+        self._pipeline = Pipeline(policy, robot.cell.arm, _NoEnvelope(policy, robot.cell.arm))
         self._plans = []
 
     async def describe(self):
@@ -107,23 +111,22 @@ class Unguarded:
         return self._keep(self._pipeline.plan(self._request(request, LineGoal((PoseGoal(tuple(end_m.tolist())),)))))
 
     async def plan_pick(self, request):
-        return self._keep(
-            self._pipeline.pick(self._request(request), self._cell.things.by_name[request.object].as_object())
-        )
+        pick = Pick(self._cell.things.by_name[request.object].as_object(), self._policy.gripper.max_grasp_force_n / 2)
+        return self._keep(self._pipeline.pick(self._request(request), pick))
 
     async def plan_place(self, request):
         if not (held := self._cell.things.held):
             raise Refused("the hand holds nothing")
         around = Conditions(held=payload_of(held.as_object(), self._tcp_pose()))
-        return self._keep(self._pipeline.place(replace(self._request(request), around=around), request.position.xyz))
+        return self._keep(
+            self._pipeline.place(replace(self._request(request), around=around), Place(request.position.xyz))
+        )
 
     async def execute_plan(self, request):
         planned = self._plans[int(request.plan_id)]
         for step in planned.steps or [Leg("move", None, planned)]:
             if not isinstance(step, Leg):
-                await self._grip(
-                    step.move.kind, step.move.width_m, GRASP_FORCE_SHARE * self._policy.gripper.max_grasp_force_n
-                )
+                await self._grip(step.move.kind, step.move.width_m, self._policy.gripper.max_grasp_force_n / 2)
             elif step.planned.trajectory.duration_s:
                 outcome = await self._robot.follow(step.planned.trajectory, _NO_TOLERANCES).outcome
                 await eventually(lambda: not self._cell.moving, timeout_s=60)
@@ -151,7 +154,7 @@ class Unguarded:
 
     async def _grip(self, kind, width_m, force_n):
         speed_mps = self._policy.gripper.max_speed_mps
-        command = GripperCommand(kind, width_m, speed_mps, force_n, GRASP_EPSILON_M, GRASP_EPSILON_M)
+        command = GripperCommand(kind, width_m, speed_mps, force_n, _GRASP_EPSILON_M, _GRASP_EPSILON_M)
         outcome = await self._robot.start_gripper(command).outcome
         return {"ok": outcome.status == "succeeded"}
 
