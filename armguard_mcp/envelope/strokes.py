@@ -36,7 +36,7 @@ from armguard_mcp.model.rotations import Array, quaternion_xyzw
 from armguard_mcp.model.trajectory import Trajectory, standing
 from armguard_mcp.policy import Policy
 
-STROKE_SPEED_MPS = 0.03
+STROKE_SPEED_MPS = 0.02
 BLEND_M = 0.003
 LEAST_GIVE_M_PER_N = 1e-4
 """On a stiffer arm, a tenth of a second at a creep changes the force by more than a stroke is to hold it within."""

@@ -190,7 +190,7 @@ def test_a_pilot_that_runs_wild_cannot_leave_the_band(monkeypatch):
         assert (path_m.min(axis=(0, 1)) > (0.499, -0.001, -0.012)).all()
         assert (path_m.max(axis=(0, 1)) < (0.501, 0.039, 0.032)).all()
         steps_s = np.diff(sent[0]["times"])
-        assert 0.009 < (np.linalg.norm(np.diff(path_m, axis=1), axis=2) / steps_s).max() <= 0.03
+        assert 0.009 < (np.linalg.norm(np.diff(path_m, axis=1), axis=2) / steps_s).max() <= 0.02
 
     slide()
 

@@ -61,4 +61,4 @@ def judge(trial):
 
 
 POLICY = {"workspace.keep_out": [BOARD], "workspace.touchable": ["board"]}
-JOB = Job("Wipe 10 cm at 5 N", 6, build, work, judge, policy=POLICY, traced=True, sim_speed=2.0)
+JOB = Job("Wipe 10 cm at 5 N", 6, build, work, judge, policy=POLICY, traced=True, sim_speed=4.0)
