@@ -29,7 +29,7 @@ def measure_costs(policy: Policy, arm: Arm, rng: np.random.Generator) -> dict[st
     moves = [pipeline.plan(request).trajectory for request in requests]
     work: dict[str, list[Callable[[], object]]] = {
         "judge": [partial(envelope.judge, move, Conditions()) for move in moves],
-        "clearances_at": [partial(envelope.clearance_at, move.positions_rad[-1], 0.08) for move in moves],
+        "clearances_at": [partial(envelope.clearances_at, move.positions_rad[-1], 0.08) for move in moves],
     }
     for count in (20, 200):
         crowded = with_zones(policy, _scattered_zones(count, rng))
