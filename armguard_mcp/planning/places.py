@@ -11,6 +11,7 @@ import numpy as np
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.envelope.certify import FingerMove, having_let_go
+from armguard_mcp.envelope.handling import LEAVING_SLOPE
 from armguard_mcp.envelope.tasks import LEVEL, UP, Place
 from armguard_mcp.errors import Refused
 from armguard_mcp.model.goals import point_text
@@ -19,6 +20,8 @@ from armguard_mcp.model.payload import extent_m, object_label, pads_m, round_axi
 from armguard_mcp.model.rotations import Array, rotation_from_vector, rotation_matrix
 from armguard_mcp.planning.attempt import noted
 from armguard_mcp.planning.grasps import ROOMS_M
+from armguard_mcp.planning.ik import solve_near
+from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.picks import can_pick_from_above
 from armguard_mcp.planning.requests import Planned, PlanningError, PlanRequest
 from armguard_mcp.planning.room import HOVER_M, Room, shifted
@@ -32,6 +35,8 @@ TOUCH_FROM_M = 0.015
 """A touch begins this far above the place, and may go as far below it."""
 
 _SHORTER_TOUCHES_M = (0.01, 0.006)
+_HEAVY_SAG_M, _SETTLING_MPS = 0.006, 0.015
+_SETTLING_SLOPE = 0.9 * LEAVING_SLOPE
 _TURNS = 12
 _SPOTS_SIFTED, _SPOTS_TRIED = 40, 2
 _SPARE_GAP_M = 0.003
@@ -114,7 +119,10 @@ class Places:
     def _fits(self) -> Iterator[Fit]:
         """Spots that would keep something from being picked come last."""
         place, hemming = self._place, []
-        for turned in self._turns():
+        turns = self._turns()
+        if self._back(turns[0])[2] < HOVER_M:  # a slanted hand swings the whole arm round as it turns
+            turns.sort(key=self._joint_travel_rad)
+        for turned in turns:
             spots_m: Iterator[Array | None] = iter([None])
             if place.support and place.position_m is None:
                 gap_m = object_margin_m(self._envelope.policy) + _SPARE_GAP_M
@@ -126,6 +134,14 @@ class Places:
                 else:
                     yield fit
         yield from hemming
+
+    def _joint_travel_rad(self, turned: Array) -> float:
+        """About how far the joints must go to set the load down like this. Infinite if the arm has to unfold first."""
+        envelope, start_rad = self._envelope, np.array(self._request.start_rad)
+        above = shifted(self._at(turned, None), TOUCH_FROM_M * UP)
+        q = solve_near(Limits(envelope.policy, self._arm), start_rad, above)
+        is_clear = q is not None and envelope.clear_postures(q, self._request.around)[0]
+        return math.dist(q, start_rad) if q is not None and is_clear else math.inf
 
     def _fit(self, pose: Array) -> Fit | None:
         room, from_m, to_m = self._room, RELEASE_GAP_M, RELEASE_GAP_M
@@ -187,15 +203,32 @@ class Places:
         steps, high = Steps(self._arm, self._envelope, self._plan, self._request), shifted(fit.pose, fit.from_m * UP)
         steps.sag_m = self._sag_m
         steps.set_out()
-        steps.travel("carry", shifted(high, np.sum(fit.lift_m, axis=0)))
-        for name, by_m in reversed(list(zip(("lower", "insert"), fit.lift_m, strict=False))):
-            steps.line(name, -by_m)
-        if fit.to_m < fit.from_m:
+        is_heavy = self._sag_m > _HEAVY_SAG_M and fit.to_m == fit.from_m
+        settle_m = self._settling_m(fit) if is_heavy else np.zeros(3)
+        steps.travel("carry", shifted(high, np.sum(fit.lift_m, axis=0) + settle_m * (1.0, 1.0, 0.0)))
+        for by_m in fit.lift_m[1:]:
+            steps.line("insert", -by_m)
+        steps.line("lower", settle_m[2] * UP - fit.lift_m[0])
+        if is_heavy:
+            steps.line("settle", -settle_m, _SETTLING_MPS)
+        elif fit.to_m < fit.from_m:
             steps.feel(fit.from_m - fit.to_m)
         steps.grip(FingerMove("release", "move", fit.open_m))
         steps.line("retreat", fit.retreat_m)
         planned = steps.planned()
         return planned if planned.verdict.rejected else noted(planned, *self._notes(fit))
+
+    def _settling_m(self, fit: Fit) -> Array:
+        """Where the last stretch begins, from its end. A heavy load meets its support there, and friction holds it.
+
+        The arm gives along the line to its base too, so it takes that back while it hands over the weight.
+        """
+        linear = self._arm.jacobian(self._request.start_rad)[:3]
+        give, height_m = linear @ linear[2], min(self._sag_m + _SPARE_GAP_M, fit.lift_m[0][2] / 2)
+        outward, there = (pose[:2, 3] / np.linalg.norm(pose[:2, 3]) for pose in (self._start, fit.pose))
+        slope = np.clip(give[:2] @ outward / give[2], -_SETTLING_SLOPE, _SETTLING_SLOPE)
+        settle_m: Array = height_m * np.append(slope * there, 1.0)
+        return settle_m
 
     def _notes(self, fit: Fit) -> Iterator[str]:
         place, load = self._place, self._held.placed(fit.pose)

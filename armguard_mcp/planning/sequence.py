@@ -1,5 +1,6 @@
 """Builds a plan of several steps, each from where the last one ends, and judges them as one."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -29,6 +30,7 @@ Plan = Callable[[PlanRequest], Planned]
 
 _MOST_TRIES = 16
 _TRIES_TO_SPARE_AN_APPROVAL = 4
+_ROUNDABOUT_RAD = 2.5  # of any joint's travel
 _ONLY_LARGE = {"LARGE_MOTION", "LONG_SWEEP"}
 _ARCHES_M = (0.0, 0.08, 0.2)
 _ARCH_BLEND_M = 0.04
@@ -65,19 +67,19 @@ class Steps:
             self.climb("rise", room.way_out_m(self.tcp_pose, UP) or usual_m)
 
     def travel(self, name: str, pose: Array) -> None:
-        """Go to a pose, round obstacles if need be. A load that this would tilt goes along straight lines instead."""
+        """Go to a pose, round obstacles if need be. A load goes along straight lines if that is much better."""
         if self._is_rejected():
             return
         goal = PoseGoal(tuple(pose[:3, 3].tolist()), tuple(quaternion_xyzw(pose).tolist()))
         leg = self._leg(name, goal, self._sagging(self._next.around))
         if leg.planned.verdict.rejected and leg.request.around != self._next.around:
             leg = self._leg(name, goal, self._next.around)
-        for arch_m in _ARCHES_M if self._next.around.held and concerns(leg.planned) else ():
+        for arch_m in _ARCHES_M if self._next.around.held and _is_poor(leg.planned) else ():
             try:
                 arched = self._leg(name, self._arch(goal, arch_m), self._sagging(self._next.around))
             except PlanningError:
                 continue
-            if not concerns(arched.planned):
+            if not _is_poor(arched.planned):
                 leg = arched
                 break
         self._add(leg)
@@ -86,11 +88,17 @@ class Steps:
         """Go straight up, or down."""
         self.line(name, by_m * UP)
 
-    def line(self, name: str, by_m: Array) -> None:
-        """Go straight, by a shift in base axes."""
-        if not self._is_rejected():
-            goal = LineGoal((PoseGoal(tuple((self.tcp_pose[:3, 3] + by_m).tolist())),))
-            self._add(self._leg(name, goal, self._next.around))
+    def line(self, name: str, by_m: Array, most_mps: float = math.inf) -> None:
+        """Go straight, by a shift in base axes, and no faster than this."""
+        if self._is_rejected():
+            return
+        goal = LineGoal((PoseGoal(tuple((self.tcp_pose[:3, 3] + by_m).tolist())),))
+        leg = self._leg(name, goal, self._next.around)
+        if (verdict := leg.planned.verdict).peak_tcp_speed_mps > most_mps:
+            scaling = verdict.max_joint_velocity_ratio * most_mps / verdict.peak_tcp_speed_mps
+            slower = replace(leg.request, velocity_scaling=scaling)
+            leg = Leg(name, slower, self._plan(slower))
+        self._add(leg)
 
     def feel(self, by_m: float) -> None:
         """Go straight down by a touch."""
@@ -162,8 +170,13 @@ def concerns(planned: Planned) -> set[str]:
     return {found.code for found in planned.verdict.violations} - _ONLY_LARGE
 
 
+def _is_poor(planned: Planned) -> bool:
+    """Whether another way is worth a search. None avoids an escape or a drop."""
+    return bool(concerns(planned) - {"ESCAPE", "DROP"}) or planned.verdict.max_joint_travel_rad > _ROUNDABOUT_RAD
+
+
 def best_of(tries: Iterable[Callable[[], Planned]]) -> Planned | None:
-    """The first plan without concerns or else the best. Of rejected ones, that is one that is only too large.
+    """The first direct plan without concerns, or else the best. Of rejected ones, that is one that is only too large.
 
     None if there was nothing to try. Raises the first `PlanningError` if no try gave a plan.
     """
@@ -174,7 +187,7 @@ def best_of(tries: Iterable[Callable[[], Planned]]) -> Planned | None:
         except PlanningError as error:
             errors.append(error)
             continue
-        if not concerns(plans[-1]) - {"ESCAPE", "DROP"}:  # no other way avoids these
+        if not _is_poor(plans[-1]):
             return plans[-1]
         if sum(not each.verdict.rejected for each in plans) == _TRIES_TO_SPARE_AN_APPROVAL:
             break
@@ -182,7 +195,7 @@ def best_of(tries: Iterable[Callable[[], Planned]]) -> Planned | None:
         raise errors[0]
     accepted = [each for each in plans if not each.verdict.rejected]
     if accepted:
-        return min(accepted, key=lambda each: len(concerns(each)))
+        return min(accepted, key=lambda each: (len(concerns(each)), each.verdict.max_joint_travel_rad))
     return min(plans, key=lambda each: concerns(each) != {"STEP_TOO_LARGE"}, default=None)
 
 

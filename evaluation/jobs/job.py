@@ -9,7 +9,7 @@ import numpy as np
 
 from support.agent import point, text_of
 
-REGION_M = ((0.15, -0.55, -0.05), (0.8, 0.55, 0.7))
+REGION_M = ((0.15, -0.55, -0.05), (0.8, 0.55, 0.9))
 DURATION_S = 600
 
 

@@ -92,7 +92,7 @@ async def test_a_stop_keeps_an_object_that_was_grasped_before_a_restart(tmp_path
     async with bench.running():
         monkeypatch.setattr(bench.robot.cell.hand, "step", lambda *_: None)  # the goal is still open at the stop
         stops = stop_at_the_next_gripper_goal(bench, monkeypatch)
-        call = asyncio.ensure_future(bench.call("gripper_grasp", width_m=0.05, force_n=20))
+        call = asyncio.ensure_future(bench.call("gripper_grasp", width_m=0.049, force_n=20))
         await eventually(lambda: stops and bench.sim("record")["counts"].get("cancel"))
         monkeypatch.undo()
         await asyncio.gather(call, *stops)
@@ -112,6 +112,6 @@ async def test_a_weaker_second_grasp_counts_as_letting_go(bench):
     await put(bench, *RED_M, 0.1)
     await run(bench, "plan_pick", object="red_cube")
     await run(bench, "plan_relative", offset=point(0, 0, 0.05))
-    assert "approval" in await bench.error("gripper_grasp", width_m=0.05, force_n=0.1)
-    await bench.call("gripper_grasp", width_m=0.05, force_n=30)
+    assert "approval" in await bench.error("gripper_grasp", width_m=0.049, force_n=0.1)
+    await bench.call("gripper_grasp", width_m=0.049, force_n=30)
     assert [each["force_n"] for each in bench.sim("record")["commands"] if each["kind"] == "gripper"][-2:] == [20, 30]

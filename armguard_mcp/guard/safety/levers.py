@@ -26,17 +26,20 @@ class LinkLoad(NamedTuple):
 
 
 class Levers:
-    """The arm at one posture. `unloaded` shows it touching nothing, with `weight_n` in the hand."""
+    """The arm at one posture. `unloaded` shows it touching nothing, with `held_n` on the hand, in base axes."""
 
-    def __init__(self, envelope: Envelope, now: Snapshot, unloaded: Snapshot, weight_n: float, limit_n: float) -> None:
+    def __init__(
+        self, envelope: Envelope, now: Snapshot, unloaded: Snapshot, held_n: Array | None, limit_n: float
+    ) -> None:
         self._envelope, self._around, self._limit_n = envelope, now.around, limit_n
         self._noise_nm, arm = envelope.policy.force.joint_torque_noise_nm, envelope.arm
         self._posture_rad = now.joints.require().positions_rad
         self._weight_nm, self._expected_nm = np.zeros(len(arm.joint_names)), unloaded.torques.require().torques_nm
-        if weight_n:
+        if held_n is not None:
             postures_rad = np.array([self._posture_rad, unloaded.joints.require().positions_rad])
-            self._weight_nm, before_nm = weight_n * arm.jacobian(postures_rad)[:, 2]
-            self._expected_nm = tuple((self._expected_nm + self._weight_nm - before_nm).tolist())
+            linear, before = arm.jacobian(postures_rad)[:, :3]
+            self._weight_nm = held_n[2] * linear[2]
+            self._expected_nm = tuple((self._expected_nm + held_n @ (linear - before)).tolist())
 
     def load(self, torques_nm: tuple[float, ...]) -> LinkLoad:
         """Judge one sample. Most are within the noise, and cost no more than that test."""

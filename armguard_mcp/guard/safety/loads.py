@@ -72,7 +72,7 @@ def levers_at(envelope: Envelope, now: Snapshot, unloaded: Snapshot | None, limi
     if not (unloaded and now.joints.usable):
         return None
     force_n = force_in_base_n(envelope.arm, unloaded) if unloaded.around.held else None
-    return Levers(envelope, now, unloaded, 0.0 if force_n is None else float(force_n[2]), limit_n)
+    return Levers(envelope, now, unloaded, force_n, limit_n)
 
 
 def overloads(envelope: Envelope, action: Action, now: Snapshot) -> list[Load]:
