@@ -118,9 +118,6 @@ class Picks:
         planned = self._steps(request, thing, fit)
         if breaks(planned, "STEP_TOO_LARGE") and len(fit.lift_m) == 1 and fit.lift_m[0][2] > _SHORT_LIFT_M:
             planned = self._steps(request, thing, fit._replace(lift_m=[_SHORT_LIFT_M * UP]))
-        if fit.way.is_from_above and {found.code for found in planned.verdict.violations} == {"STEP_TOO_LARGE"}:
-            above = point_text(fit.start[:3, 3])
-            return noted(planned, f"move above the object with plan_to_pose first, to {above}, then pick")
         if not fit.way.is_from_above:
             return noted(planned, f"the hand comes from the side, pointing along {point_text(fit.way.along)}")
         return planned

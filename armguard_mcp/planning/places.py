@@ -153,11 +153,13 @@ class Places:
                 if not (by_touch := room.blockers(high, shifted(pose, to_m * UP), by_touch=True)):
                     break
             else:
-                return self._blocked(blockers or by_touch)
+                self._blockers.update(blockers or by_touch)
+                return None
         high, low = shifted(pose, from_m * UP), shifted(pose, to_m * UP)
         along = -self._back(pose) / HOVER_M
         if (lift_m := room.lift_m(high, along, HOVER_M + self._sag_m + RELEASE_GAP_M - min(from_m, 0.03))) is None:
-            return self._blocked(room.blockers(high, shifted(high, HOVER_M * UP)))
+            self._blockers.update(room.blockers(high, shifted(high, HOVER_M * UP)))
+            return None
         # After a touch the hand leaves as it came, until it is clear of the support.
         leaves = high if along[2] <= -LEVEL else shifted(pose, max(to_m, 0.0) * UP)
         around = having_let_go(self._request.around, shifted(pose, max(to_m, 0.0) * UP))
@@ -165,7 +167,8 @@ class Places:
             empty = Room(self._envelope, around, open_m)
             if length_m := empty.way_out_m(leaves, -along):
                 return Fit(pose, from_m, to_m, lift_m, open_m, leaves[:3, 3] - low[:3, 3] - length_m * along)
-        return self._blocked(empty.blockers(leaves, shifted(leaves, self._back(pose))))
+        self._blockers.update(empty.blockers(leaves, shifted(leaves, self._back(pose))))
+        return None
 
     def _touch_depths_m(self, pose: Array) -> list[float]:
         """Of a thing of unknown shape, only the part between the fingers is sure to be there."""
@@ -180,9 +183,6 @@ class Places:
         tips = self._arm.gripper.fingertips if self._arm.gripper else None
         back: Array = -pose[:3, :3] @ tips.along if tips else UP
         return HOVER_M * (UP if back[2] >= LEVEL else back)
-
-    def _blocked(self, names: list[str]) -> None:
-        self._blockers.update(names)
 
     def _hemmed_in(self, fit: Fit) -> list[SceneObject]:
         """The objects that could then not be picked from above: the load, and neighbours that can be now."""
