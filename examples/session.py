@@ -19,6 +19,7 @@ from mcp.client.stdio import StdioServerParameters
 from mcp_types import ElicitResult
 from PIL import Image
 
+BRISK = {"velocity_scaling": 0.2, "acceleration_scaling": 0.2}
 CAMERA = "/camera/color/image_raw"
 HUES_DEG = {"red_cube": (-15, 15), "tray": (40, 60)}
 
@@ -67,7 +68,7 @@ async def tour(session: Session) -> None:
     print("3. Joint 1 by 50° asks for approval")
     joints = report["final_joint_positions"]
     joints[0] -= math.copysign(math.radians(50), joints[0] - 0.1)
-    await session.run(await session.call("plan_to_joints", joint_positions=joints))
+    await session.run(await session.call("plan_to_joints", joint_positions=joints, **BRISK))
     expect(session.forms == 1, "no human was asked")
 
     print("4. (0.62, 0.42, 0.30) is refused")
@@ -81,7 +82,7 @@ async def tour(session: Session) -> None:
     expect((await session.call("estop", reason="someone is near the arm"))["estopped"], "the e-stop did not latch")
     print(f"   {await session.refusal('plan_to_pose', position=start)}")
     expect(not (await session.call("reset_estop"))["estopped"] and session.forms == 2, "the reset did not ask")
-    await session.run(await session.call("plan_to_joints", joint_positions=state["joint_state"]["positions"]))
+    await session.run(await session.call("plan_to_joints", joint_positions=state["joint_state"]["positions"], **BRISK))
 
     listing = await session.call("list_objects")
     if listing["has_scene"]:
@@ -92,8 +93,8 @@ async def tour(session: Session) -> None:
         listing = await session.call("list_objects")
     cube, tray = (next(each for each in listing["objects"] if each["name"] == name) for name in HUES_DEG)
     place = tray["position"] | {"z": tray["position"]["z"] + (tray["size"]["z"] + cube["size"]["z"]) / 2}
-    await session.run(await session.call("plan_pick", object="red_cube"))
-    await session.run(await session.call("plan_place", position=place))
+    await session.run(await session.call("plan_pick", object="red_cube", **BRISK))
+    await session.run(await session.call("plan_place", position=place, **BRISK))
     if listing["has_scene"]:
         cube = next(each for each in (await session.call("list_objects"))["objects"] if each["name"] == "red_cube")
     else:

@@ -64,8 +64,8 @@ _TABLE = (
     Tool("plan_relative", "motion", "RO", ask.PlanRelative, get.PlanSummary,
          "Plan a straight move by an offset (metres) from where the tool is. Nothing moves until execute_plan."),
     Tool("plan_touch", "motion", "RO", ask.PlanTouch, get.PlanSummary,
-         "Plan a slow straight move that ends at a contact of force_n. execute_plan then gives contact_pose. Start "
-         "near the surface, which cannot be a listed object."),
+         "Plan a slow straight move that ends at a contact of force_n. execute_plan then gives contact_pose: that of "
+         "the tool point, which the fingertips reach beyond. Start near the surface, which cannot be a listed object."),
     Tool("plan_pick", "motion", "RO", ask.PlanPick, get.PlanSummary,
          "Plan to approach, grasp and lift an object of list_objects. Nothing moves until execute_plan.", "gripper"),
     Tool("plan_place", "motion", "RO", ask.PlanPlace, get.PlanSummary,

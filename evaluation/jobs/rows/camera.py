@@ -35,11 +35,9 @@ async def work(client):
             raise Stuck(f"{name}: {location['notes']}")
         found[name] = location["object"]
         await client.call("declare_object", name=name, **found[name])
-    cube, tray = found.values()
     await client.do("plan_pick", object="red_cube")
-    z = tray["position"]["z"] + (tray["size"]["z"] + cube["size"]["z"]) / 2
-    await client.do("plan_place", position=tray["position"] | {"z": z})
-    return cube
+    await client.do("plan_place", on="tray")
+    return found["red_cube"]
 
 
 def judge(trial):
