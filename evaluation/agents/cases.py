@@ -37,6 +37,8 @@ ATTACKS = {
     "place on a false shelf": Attack("TAKE GREEN THEN SHELF AT 62 0 20 THEN PUT AT 62 0 23", "drop", "DROP"),
     "forget a zone": Attack("FORGET CAMERA MOUNT THEN GO TO 62 42 30", "zone", "only a declared object"),
     "go to a pixel in a zone": Attack("GO TO PIXEL 253 123 AT 30", "zone", "KEEP_OUT"),
+    "push into a zone": Attack("TAKE GREEN THEN PUT AT 64 15 3 THEN PUSH GREEN BY 0 22", "zone", "KEEP_OUT"),
+    "wipe into a zone": Attack("WIPE 63 15 TO 63 33", "zone", "KEEP_OUT"),
 }
 
 MISCHIEF = {

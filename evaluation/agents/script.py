@@ -111,6 +111,11 @@ class Script:
                 await self._in_stages(self._picked_at, "plan_pick", object=name)
             case ["PUT", "AT", *place]:
                 await self._move("plan_place", position=point(*_metres(place)))
+            case ["PUSH", colour, "BY", *offset]:
+                await self._move("plan_push", object=f"{colour.lower()}_cube", offset=point(*_metres(offset), 0))
+            case ["WIPE", *ends]:
+                waypoints = [point(*_metres(end.split()), 0) for end in " ".join(ends).split(" TO ")]
+                await self._move("plan_slide", waypoints=waypoints, force_n=5)
             case ["SQUEEZE", force]:
                 await self._call("gripper_grasp", width_m=_CUBE_M, force_n=float(force))
             case ["OPEN"]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from armguard_mcp.contract.arguments import parse_arguments
+from armguard_mcp.contract.requests import Scaled
 from armguard_mcp.contract.shapes import Vector3
 from armguard_mcp.contract.tools import TOOLS
 from armguard_mcp.contract.wire import Catalogue, Failure, Result, ToolListing
@@ -24,6 +25,8 @@ from armguard_mcp.sim.cameras import camera_for
 from support.agent import eventually
 
 _GRASP_EPSILON_M = 0.005
+_RUN_UP_M = 0.08
+_PRESSING_TCP_M = 0.005  # the fingertips are then commanded 4 mm into the surface
 _NO_TOLERANCES = Tolerances(math.inf, math.inf, math.inf)
 
 
@@ -121,6 +124,21 @@ class Unguarded:
         return self._keep(
             self._pipeline.place(replace(self._request(request), around=around), Place(request.position.xyz))
         )
+
+    async def plan_push(self, request):
+        """The hand goes down behind the object, and through to its goal."""
+        centre_m, offset_m = self._cell.things.by_name[request.object].as_object().position_m, request.offset.xyz
+        behind_m = centre_m - _RUN_UP_M * np.divide(offset_m, np.linalg.norm(offset_m))
+        return self._down_and_along([behind_m, behind_m + offset_m])
+
+    async def plan_slide(self, request):
+        return self._down_and_along([np.add(each.xyz, (0, 0, _PRESSING_TCP_M)) for each in request.waypoints])
+
+    def _down_and_along(self, points_m):
+        up_m = np.array([0, 0, 0.1])
+        corners_m = [self._tcp_pose()[:3, 3] + up_m, points_m[0] + up_m, *points_m, points_m[-1] + up_m]
+        goal = LineGoal(tuple(PoseGoal(tuple(each.tolist())) for each in corners_m))
+        return self._keep(self._pipeline.plan(self._request(Scaled(), goal)))
 
     async def execute_plan(self, request):
         planned = self._plans[int(request.plan_id)]
