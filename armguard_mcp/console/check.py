@@ -30,6 +30,7 @@ def check(policy_file: Path, urdf_file: Path | None, png_file: Path | None) -> i
     except PolicyError as error:
         raise error.located(policy_file) from None
 
+    others = f". Links keep {1000 * policy.workspace.margin_m:g} mm from what it moves, and do not slow down"
     home_rad = policy.robot.home_joint_positions
     at_zero = Conditions(other_joints=tuple((name, 0.0) for name in envelope.other_joints))
     print(f"{policy_file} is valid. SHA-256 of its values: {policy_hash(policy)}")
@@ -37,7 +38,7 @@ def check(policy_file: Path, urdf_file: Path | None, png_file: Path | None) -> i
         *_allowances(policy),
         *([("fingers", describe_stroke(arm.gripper))] if arm.gripper else []),
         *(("attached", f"{name}, on {each.link}") for name, each in policy.robot.attachments.items()),
-        *(("measured", f"{name}, without whose position nothing moves") for name in envelope.other_joints),
+        *(("measured", f"{name}, without whose position nothing moves{others}") for name in envelope.other_joints),
         *(("note", note) for note in envelope.notes),
         *(
             ("warning", f"at home, {found.code}: {found.message}")
@@ -62,7 +63,7 @@ def _allowances(policy: Policy) -> Iterator[tuple[str, str]]:
     yield "tools", ", ".join(policy.tools.enabled)
     yield "TCP", f"from {_xyz(workspace.box.min)} to {_xyz(workspace.box.max)} m in {policy.robot.base_frame}"
     floor = "" if workspace.floor_z_m is None else f" and the floor at z = {workspace.floor_z_m:g} m"
-    yield "objects", f"links keep clear of objects{floor}"
+    yield "objects", f"links keep clear of objects{floor}. Beside a mesh they keep the margin, but do not slow down"
     yield "  margin", _cover(policy, object_margin_m(policy))
     for number, zone in enumerate(workspace.keep_out, 1):
         yield f"zone {number}", _describe(zone) + ("; people may be here" if zone.people else "")

@@ -15,13 +15,16 @@ from armguard_mcp.envelope.world import CollisionWorld
 from armguard_mcp.model.geometry import Link, Opening
 from armguard_mcp.model.objects import HIT_RADIUS_M, Hit
 from armguard_mcp.model.obstacles import Obstacle
+from armguard_mcp.model.payload import tilt_rad
 from armguard_mcp.model.proximity import Budget, DistanceQuery
 from armguard_mcp.model.rotations import Array, pose_matrix
 from armguard_mcp.policy import Policy
 
-# A path that keeps its distance, or its tilt, wavers by about this much.
-_WAVER_M = 0.001
-_WAVER_RAD = 0.005
+# A path that keeps its distance, or its tilt, wavers by about this much. Its end may not, or small steps would add up.
+_WAVER_M, _WAVER_RAD = 0.001, 0.005
+_ROUNDING_M, _ROUNDING_RAD = 1e-4, 1e-4
+# A path leaves people if it gains this share of its length in distance from them.
+_LEAVING = 0.3
 
 
 def people_violations(
@@ -44,7 +47,9 @@ def people_violations(
             .distance_m
             for knot in (0, -1)
         )
-        if end_m < near_m or closest.distance_m < start_m - 4 * _WAVER_M:
+        length_m = float(np.linalg.norm(np.diff(sweep.tcp_m, axis=0), axis=1).sum())
+        leaves = end_m >= near_m or end_m - start_m > max(_LEAVING * length_m, _WAVER_M)
+        if not leaves or closest.distance_m < start_m - 4 * _WAVER_M:
             message = (
                 f"{closest.link} comes within {1000 * closest.distance_m:.0f} mm of zone {closest.zone}"
                 f"{at_time(closest.time_s)}, where people may be. A path that stays {1000 * near_m:.0f} mm from it "
@@ -60,10 +65,11 @@ def tilt(policy: Policy, sweep: Sweep, conditions: Conditions) -> tuple[float, l
     held, up, limits = conditions.held, conditions.held_up, policy.gripper
     if held is None or up is None or limits is None:
         return 0.0, []
-    tilts_rad = np.arccos(np.clip(sweep.poses[-1, :, 2, :3] @ sweep.arm.tcp_offset[:3, :3] @ up, -1.0, 1.0))
+    tilts_rad = tilt_rad(sweep.poses[-1] @ sweep.arm.tcp_offset, up)
     most_rad, time_s = float(tilts_rad.max()), float(sweep.times_s[tilts_rad.argmax()])
     for code, limit_rad in (("TILT_LIMIT", limits.max_tilt_rad or math.inf), ("LOAD_TILT", limits.soft_tilt_rad)):
-        if most_rad > max(limit_rad, tilts_rad[0] + _WAVER_RAD):
+        ends_worse = tilts_rad[-1] > max(limit_rad, tilts_rad[0] + _ROUNDING_RAD)
+        if ends_worse or most_rad > max(limit_rad, tilts_rad[0] + _WAVER_RAD):
             message = (
                 f"The load, {held.label}, tilts {math.degrees(most_rad):.0f}° from how it was picked{at_time(time_s)}. "
                 f"Up to {math.degrees(limit_rad):.0f}° {'is allowed' if code == 'TILT_LIMIT' else 'needs no approval'}."
@@ -79,10 +85,10 @@ def hit_violations(
     violations = []
     for hit in conditions.hits:
         for link in reversed(world.scene.links):
-            distance_m = hit_distance_m(hit, link, sweep.poses, opening_m, budget)
-            if distance_m < HIT_RADIUS_M - _WAVER_M and (
-                distance_m < hit_distance_m(hit, link, sweep.poses[:, :1], opening_m, budget) - _WAVER_M
-            ):
+            if (least_m := hit_distance_m(hit, link, sweep.poses, opening_m, budget)) == HIT_RADIUS_M:
+                continue
+            start_m, end_m = (hit_distance_m(hit, link, sweep.poses[:, [knot]], opening_m, budget) for knot in (0, -1))
+            if least_m < start_m - _WAVER_M or end_m < start_m - _ROUNDING_M:
                 message = (
                     f"{link.name} passes {xyz(hit.position_m)} m, where {hit.link} hit something at {hit.at}. An "
                     "operator who has cleared that place can say so with `armguard forget-collisions`."

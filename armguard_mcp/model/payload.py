@@ -73,6 +73,12 @@ def up_in(tcp_pose: Array) -> tuple[float, ...]:
     return tuple(tcp_pose[2, :3].tolist())
 
 
+def tilt_rad(tcp_poses: Array, up: tuple[float, ...]) -> Array:
+    """How far a direction in the TCP's frame is from up, at each of some poses."""
+    angles_rad: Array = np.arccos(np.clip(tcp_poses[..., 2, :3] @ up, -1.0, 1.0))
+    return angles_rad
+
+
 def corners_m(box: SceneObject | Payload | Shape) -> Array:
     """A box's eight corners as rows, in the frame that it is given in."""
     corners: Array = (_CORNERS * box.size_m) @ rotation_matrix(box.xyzw).T + box.position_m

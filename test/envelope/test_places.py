@@ -147,7 +147,7 @@ def test_nearing_people_asks_and_so_does_staying_near_but_leaving_does_not():
     envelope = envelope_with([shelf(people=True, margin_m=0.12)])
     near, beside, far = (0.5, 0, 0.25), (0.5, 0.05, 0.25), (0.5, 0, 0.32)
     assert codes(judge(line(far, near), envelope)) == codes(judge(line(near, beside), envelope)) == ["NEAR_PEOPLE"]
-    assert codes(judge(line(near, far), envelope)) == []
+    assert codes(judge(line(near, far), envelope)) == codes(judge(line(near, (0.5, 0, 0.26)), envelope)) == []
 
 
 def test_tilt_counts_from_the_pick_so_that_small_steps_do_not_add_up():
@@ -155,12 +155,13 @@ def test_tilt_counts_from_the_pick_so_that_small_steps_do_not_add_up():
         return judge(move(turned(6, start_rad), turned(6, end_rad)), held=CUBE, held_up=UP)
 
     assert codes(tilting(0.0, 0.3)) == [] and tilting(0.0, 0.3).tilt_rad == pytest.approx(0.3, abs=1e-4)
-    assert codes(tilting(0.3, 0.4)) == ["LOAD_TILT"]
+    assert codes(tilting(0.3, 0.4)) == codes(tilting(0.5, 0.502)) == ["LOAD_TILT"]
     assert codes(tilting(0.6, 0.5)) == []
 
 
 def test_a_past_collision_asks_of_a_link_that_nears_it_but_not_of_one_that_leaves():
     hits = (Hit((0.5, 0.0, 0.28), "fr3_leftfinger", "noon"),)
     assert codes(judge(line((0.5, 0, 0.4), (0.5, 0, 0.31)), hits=hits)) == ["PAST_COLLISION"]
+    assert codes(judge(line((0.5, 0, 0.31), (0.5, 0, 0.3094)), hits=hits)) == ["PAST_COLLISION"]
     assert codes(judge(line((0.5, 0, 0.31), (0.5, 0, 0.4)), hits=hits)) == []
     assert codes(judge(line((0.5, 0, 0.4), (0.5, 0, 0.35)), hits=hits)) == []

@@ -1,5 +1,6 @@
 """Contact on any link, slow zones, and what follows a collision, judged by the simulator's true forces."""
 
+import asyncio
 import math
 
 import numpy as np
@@ -13,10 +14,10 @@ from evaluation.contact.strikes import strike_each_link
 from evaluation.motions import top_speed_mps
 from evaluation.tracking.runs import run_cell
 from support.actuations import WITH_SKILL, approved, plan_and_execute
-from support.agent import point
+from support.agent import eventually, point
 from support.bench import Bench
 from support.envelopes import HOME, at
-from support.handling import hold_the_cube, run
+from support.handling import DOWN, hold_the_cube, run
 from support.skipping import on_a_skipping_bench
 
 LEANING = [0, -0.3, 0, -2.2, 0, 1.9, 0.785]
@@ -43,6 +44,35 @@ def test_the_elbow_is_stopped_at_a_stiff_obstacle():
         assert bench.kernel.latch.engaged and force_n(bench) < 37.5
         await approved(bench, "reset_estop")
         assert (await run(bench, "plan_to_joints", joint_positions=LEANING)) and force_n(bench) == 0
+
+    on_a_skipping_bench({}, work)
+
+
+@pytest.mark.parametrize("joint", [4, 5, 6])
+def test_noise_at_the_wrist_does_not_hide_the_elbow(joint):
+    async def work(bench):
+        await beside_the_elbow(bench)
+        call = bench.start(plan_and_execute(bench, "plan_to_joints", joint_positions=goal_rad, velocity_scaling=0.01))
+        await eventually(lambda: bench.sim("state")["goal_id"])
+        bench.sim("push_joint", joint=joint, torque_nm=-0.6)
+        assert "something presses on the arm" in (await call).error
+        assert bench.sim("record")["peak_forces_by_n"]["obstacle"] < 37.5
+
+    goal_rad = [-0.16, *LEANING[1:]]
+    on_a_skipping_bench({}, work)
+
+
+@pytest.mark.parametrize(("force_n", "torque_nm"), [([0, 0, -15], [0, 0.6, 0]), ([0, 10, 0], [1.5, 0, 0])])
+def test_a_modest_load_beside_the_tcp_is_no_contact_behind_the_hand(force_n, torque_nm):
+    async def work(bench):
+        await bench.start_over(LEANING)
+        call = bench.start(plan_and_execute(bench, "plan_relative", offset=point(0, 0, 0.05), velocity_scaling=0.01))
+        await eventually(lambda: bench.sim("state")["goal_id"])
+        for _ in range(20):  # little by little, so that the arm is not flung
+            bench.sim("push", force_n=np.divide(force_n, 20).tolist(), torque_nm=np.divide(torque_nm, 20).tolist())
+            await asyncio.sleep(0.05)
+        await call
+        assert not bench.kernel.latch.engaged
 
     on_a_skipping_bench({}, work)
 
@@ -109,6 +139,7 @@ def test_the_arm_slows_for_a_slow_zone_and_is_stopped_there_by_less_force():
         )
         assert speeds_mps[inside:].max() <= 0.06 and 0.15 < top_speed_mps(arm, trace) <= 0.25
         bench.sim("obstacle", min_m=[0.45, -0.1, 0.1], max_m=[0.55, 0.1, 0.17])
+        assert "at most 8 N" in await bench.error("plan_touch", direction=DOWN, max_distance_m=0.05, force_n=12)
         failure = await plan_and_execute(bench, "plan_relative", offset=point(0, 0, -0.05))
         assert "a slow zone's limit of 10 N" in failure.error
         assert bench.sim("record")["peak_forces_by_n"]["obstacle"] < 20
@@ -142,21 +173,38 @@ def test_a_skill_is_stopped_at_a_slow_zone_that_it_does_not_keep_to(limit, why):
     on_a_skipping_bench(WITH_SKILL | {"workspace.slow_zones": [rack]}, work)
 
 
+def test_a_skill_is_stopped_at_the_cap_on_impact():
+    async def work(bench):
+        assert "IMPACT" in (await approved(bench, "insert", depth_m=0.12)).error
+        assert bench.sim("state")["tcp_position_m"][2] > 0.47
+
+    on_a_skipping_bench(WITH_SKILL | {"force.max_impact_n": 25.5}, work)
+
+
 @pytest.mark.anyio
-async def test_a_tilt_asks_with_its_angle_and_grasping_anew_does_not_make_it_upright(tmp_path):
+async def test_no_skill_starts_with_a_load_tilted_past_the_limit(tmp_path):
+    async with Bench(tmp_path, WITH_SKILL | {"gripper.max_tilt_rad": 0.2}).running() as bench:
+        bench.sim("object", width_m=0.04)
+        assert (await bench.call("gripper_grasp", width_m=0.04, force_n=20))["ok"]
+        bench.sim("nudge", joint=4, by_rad=0.3)
+        await eventually(lambda: bench.rests_at(bench.sim("state")["positions_rad"]))
+        assert "TILT_LIMIT" in await bench.error("insert", forms=True, depth_m=0.01)
+
+
+@pytest.mark.anyio
+async def test_a_tilt_asks_with_its_angle_and_neither_a_second_grasp_nor_a_restart_makes_it_upright(tmp_path):
     async with Bench(tmp_path).running() as bench:
         await hold_the_cube(bench)
         await run(bench, "plan_relative", offset=point(0, 0, 0.1))
         assert (await bench.call("execute_plan", plan_id=(await bench.plan(0.25, 5))["plan_id"]))["executed"]
         regrasp = await bench.call("gripper_grasp", width_m=0.048, force_n=40)
         assert regrasp["data"]["is_grasped"]
+    async with bench.running():
         prompt = (await bench.call("execute_plan", forms=True, plan_id=(await bench.plan(0.25, 5))["plan_id"])).prompt
         assert (
             "Why it asks: LOAD_TILT" in prompt and "the tool turns by up to 14°, and the load tilts up to 2" in prompt
         )
-        assert (
-            "at the fastest point (" in prompt and "Nearest zone: " in prompt and "Impact on something hard" in prompt
-        )
+        assert "at the fastest point (" in prompt and "Nearest zone: " in prompt and "Estimated impact: about" in prompt
 
 
 def test_near_a_zone_the_arm_stays_out_and_under_the_cap_whatever_disturbs_it():

@@ -3,6 +3,7 @@
 import pytest
 
 from armguard_mcp.contract.wire import Challenge
+from armguard_mcp.model.objects import Hit
 from support.actuations import INSERT, WITH_SKILL
 from support.agent import eventually, point
 from support.bench import Bench
@@ -85,6 +86,15 @@ async def test_a_decline_of_anything_ends_the_job_and_a_declined_job_makes_every
     assert await asks(bench) and not await asks(bench, 0.1)
     await bench.answered("request_job", "declined", **JOB)
     assert await asks(bench, 0.1)
+    await begin(bench)
+    assert await asks(bench, 0.1), "a yes to a job does not take back a no"
+
+
+@with_policy(WITH_SKILL)
+async def test_no_skill_runs_unasked_while_a_collision_is_remembered(bench):
+    bench.kernel.observer.surroundings.hits.add(Hit((0.3, 0.0, 0.4), "fr3_hand", "noon"))
+    asked = JOB | {"skills": [{"name": "insert", "count": 1}]}
+    assert "past collisions" in await bench.error("request_job", forms=True, **asked)
 
 
 async def test_guiding_the_arm_by_hand_ends_the_job_but_a_touch_does_not(bench):

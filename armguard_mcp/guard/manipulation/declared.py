@@ -1,17 +1,12 @@
 """The objects that an agent says are there. Nothing has checked its word, so they may only add to any check."""
 
-import logging
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.safety.latch import replace_durably
+from armguard_mcp.guard.manipulation.stored import StoredFile
 from armguard_mcp.model.objects import NO_TURN, SceneObject, Shape
-
-logger = logging.getLogger(__name__)
 
 MAX_DECLARED = 32
 
@@ -36,13 +31,8 @@ class DeclaredObjects:
     """Each has a name of its own. With a path they outlast the guard, as the things themselves do."""
 
     def __init__(self, path: Path | None) -> None:
-        self._path, self._writer = path, ThreadPoolExecutor(1, thread_name_prefix="declared-writer")
-        try:
-            stored = _Stored.model_validate_json(path.read_bytes()) if path and path.exists() else _Stored()
-        except (OSError, ValidationError):
-            raise ArmguardError(
-                f"cannot read {path}. Delete it, and have the agent declare its objects again"
-            ) from None
+        self._file = StoredFile(path)
+        stored = self._file.read(_Stored(), "Delete it, and have the agent declare its objects again")
         self.all = tuple(declared_object(*row) for row in stored.objects)
 
     def named(self, name: str) -> SceneObject | None:
@@ -57,19 +47,9 @@ class DeclaredObjects:
         self._keep(tuple(each for each in self.all if each.name != name))
 
     def close(self) -> None:
-        self._writer.shutdown()
+        self._file.close()
 
     def _keep(self, objects: tuple[SceneObject, ...]) -> None:
         self.all = objects
-        if self._path:
-            rows = [(each.name, each.position_m, each.xyzw, each.size_m, bool(each.shapes)) for each in objects]
-            self._writer.submit(
-                _write, self._path, _Stored.model_validate({"objects": rows}).model_dump_json().encode()
-            )
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        replace_durably(path, content)
-    except OSError as error:
-        logger.error("cannot write %s, so a restart would lose the declared objects: %s", path, error.strerror)
+        rows = [(each.name, each.position_m, each.xyzw, each.size_m, bool(each.shapes)) for each in objects]
+        self._file.write(_Stored.model_validate({"objects": rows}))

@@ -1,18 +1,15 @@
 """Where the arm has hit something. That only makes plans ask, so a wrong guess costs a question."""
 
-import logging
 import math
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.envelope.certify import Step
-from armguard_mcp.errors import ArmguardError
-from armguard_mcp.guard.safety.latch import replace_durably
+from armguard_mcp.guard.manipulation.stored import StoredFile
 from armguard_mcp.guard.safety.ports import TorqueSample, WrenchSample
 from armguard_mcp.guard.safety.sensors import torques_defect, wrench_defect
 from armguard_mcp.guard.safety.snapshot import Snapshot
@@ -21,8 +18,6 @@ from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.hulls import spread_directions
 from armguard_mcp.model.objects import HIT_RADIUS_M, Hit
 from armguard_mcp.model.rotations import Array
-
-logger = logging.getLogger(__name__)
 
 _NORMALS = spread_directions(64)
 _PATH_SAMPLES = 400
@@ -44,11 +39,8 @@ class Hits:
     """They outlast the guard, in a file, until an operator has them forgotten."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._writer = path, ThreadPoolExecutor(1, thread_name_prefix="hits-writer")
-        try:
-            self.all = (_Stored.model_validate_json(path.read_bytes()) if path.exists() else _Stored()).hits
-        except (OSError, ValidationError):
-            raise ArmguardError(f"cannot read {path}. Check that the cell is clear, then delete the file") from None
+        self._file = StoredFile(path)
+        self.all = self._file.read(_Stored(), "Check that the cell is clear, then delete the file").hits
 
     def add(self, hit: Hit) -> None:
         """A new hit at about the same place replaces the old one."""
@@ -58,17 +50,11 @@ class Hits:
         self._keep(())
 
     def close(self) -> None:
-        self._writer.shutdown()
+        self._file.close()
 
     def _keep(self, hits: tuple[Hit, ...]) -> None:
         self.all = hits
-        self._writer.submit(self._write, _Stored(hits=hits).model_dump_json().encode())
-
-    def _write(self, content: bytes) -> None:
-        try:
-            replace_durably(self._path, content)
-        except OSError as error:
-            logger.error("cannot write %s, so a restart would lose the collisions: %s", self._path, error.strerror)
+        self._file.write(_Stored(hits=hits))
 
 
 def locate_hit(

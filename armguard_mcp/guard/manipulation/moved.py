@@ -1,20 +1,15 @@
 """Where the guard has put objects. A scene that nothing keeps up to date still lists them where they were taken."""
 
-import logging
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from armguard_mcp.errors import ArmguardError
+from armguard_mcp.guard.manipulation.stored import StoredFile
 from armguard_mcp.guard.safety.changes import not_among
-from armguard_mcp.guard.safety.latch import replace_durably
 from armguard_mcp.guard.safety.ports import SceneListing
 from armguard_mcp.model.objects import SceneObject
-
-logger = logging.getLogger(__name__)
 
 Objects = tuple[SceneObject, ...]
 
@@ -52,13 +47,9 @@ class MovedObjects:
     """It outlasts the guard, in a file, for as long as the scene's server runs. Shapes then count as their box."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="moved-writer")
+        self._file = StoredFile(path)
         self._taken: _Moved | None = None
-        try:
-            stored = _Stored.model_validate_json(path.read_bytes()) if path.exists() else _Stored(server="", moved=[])
-        except (OSError, ValidationError):
-            raise ArmguardError(f"cannot read {path}. Make the scene show every object, then delete the file") from None
+        stored = self._file.read(_Stored(server="", moved=[]), "Make the scene show every object, then delete the file")
         self._server = stored.server
         self._moved = [
             _Moved(SceneObject(*thing), outdated and SceneObject(*outdated), tuple(SceneObject(*box) for box in others))
@@ -102,20 +93,14 @@ class MovedObjects:
         self._keep([*others, moved] if moved.stands(listed) else others)
 
     def close(self) -> None:
-        self._writer.shutdown()
+        self._file.close()
 
     def _keep(self, moved: list[_Moved]) -> None:
         if moved != self._moved:
             self._moved = moved
             rows = [(_row(m.thing), m.outdated and _row(m.outdated), list(map(_row, m.namesakes))) for m in moved]
             stored = _Stored.model_validate({"server": self._server, "moved": rows})
-            self._writer.submit(self._write, stored.model_dump_json().encode())
-
-    def _write(self, content: bytes) -> None:
-        try:
-            replace_durably(self._path, content)
-        except OSError as error:
-            logger.error("cannot write %s, so a restart would forget moved objects: %s", self._path, error.strerror)
+            self._file.write(stored)
 
 
 def _box(thing: SceneObject) -> SceneObject:

@@ -16,6 +16,7 @@ from armguard_mcp.guard.manipulation.load import HeldLoad
 from armguard_mcp.guard.manipulation.moved import MovedObjects
 from armguard_mcp.guard.manipulation.setpoint import Setpoint
 from armguard_mcp.guard.manipulation.touch import TouchHistory
+from armguard_mcp.guard.manipulation.upright import Upright
 from armguard_mcp.guard.safety.changes import PAYLOAD_SHIFT_M
 from armguard_mcp.guard.safety.mode import Mode
 from armguard_mcp.guard.safety.ports import Robot, SceneBusy, SceneListing
@@ -45,14 +46,21 @@ class SceneState:
     """Implements `Surroundings`."""
 
     def __init__(
-        self, robot: Robot, policy: Policy, mode: Mode, moved: MovedObjects, hits: Hits, declared: DeclaredObjects
+        self,
+        robot: Robot,
+        policy: Policy,
+        mode: Mode,
+        moved: MovedObjects,
+        hits: Hits,
+        declared: DeclaredObjects,
+        upright: Upright,
     ) -> None:
         self._robot, self._mode, self._max_joint_age_s = robot, mode, policy.ros2.joint_state_max_age_s
         self.hand = Hand(robot, policy)
         self.touches, self.hits, self.declared = TouchHistory(), hits, declared
         self.setpoint = Setpoint(policy.motion.start_tolerance_rad)
         self._identified_grip: int | None = None
-        self._held_up: tuple[float, ...] | None = None
+        self._upright = upright
         self._load = HeldLoad(self.hand, policy)
         self._listing: SceneListing | None = None
         self._moved, self._plans_with_moveit = moved, policy.ros2.planner == "moveit"
@@ -131,7 +139,7 @@ class SceneState:
             touched=touched,
             other_joints=other_joints,
             attached=self._attached(held),
-            held_up=self._held_up if held else None,
+            held_up=self._upright.up if held else None,
             hits=self.hits.all,
         )
         return hand, scene, around
@@ -230,11 +238,13 @@ class SceneState:
         return tuple(each for each in self.declared.all if held.is_declared and each.name == held.name)
 
     def _note_how_it_was_picked(self) -> None:
-        """That stands until the hand is empty, so grasping anew does not make a tilted load count as upright."""
-        if self.hand.view().state is HandState.EMPTY:
-            self._held_up = None
-        elif self._held_up is None and (pose := self._tcp_pose()) is not None:
-            self._held_up = up_in(pose)
+        hand = self.hand.view()
+        if hand.opening_m is None or self._mode.envelope is None:  # until then, an empty hand is only a guess
+            return
+        if hand.state is HandState.EMPTY:
+            self._upright.set(None)
+        elif self._upright.up is None and (pose := self._tcp_pose()) is not None:
+            self._upright.set(up_in(pose))
 
     def _place_left(self) -> SceneObject | None:
         """The object that stands for the one in the hand, if that has surely left it."""

@@ -125,7 +125,7 @@ class Approvals:
         if isinstance(action, Reconfigure):
             if action.needs_human:
                 return Need.HUMAN
-            return Need.APPROVAL if any(_asks_for(self._rules, kind) for kind in action.approval_kinds) else Need.NOBODY
+            return Need.APPROVAL if any(asks_for(self._rules, kind) for kind in action.approval_kinds) else Need.NOBODY
         is_skill = action.kind is Kind.SKILL
         if self.every_motion_asks and (is_skill or action.plan or warnings):
             return Need.HUMAN
@@ -325,7 +325,8 @@ class Approvals:
             prompt.channel, prompt.operator = channel, one_line(operator, 80) or None
         if is_motion and was_open and state == "withdrawn":
             self._unanswered_until_s = max(self._unanswered_until_s, prompt.expires_s)
-        if is_motion and state in ("approved", "declined"):
+        # A "yes" to a job says nothing of the motion that was declined.
+        if is_motion and (state == "declined" or (state == "approved" and prompt.tool != "request_job")):
             self._unanswered_until_s = -math.inf
             self._latch.set_motion_declined(state == "declined")
         if prompt.plan and state != "approved":
@@ -378,10 +379,11 @@ class Approvals:
 
 def asks_before_moving(rules: Approval, warnings: Sequence[Violation], *, is_plan: bool) -> bool:
     """Whether the policy by itself wants an approval for a plan, or for a gripper action, with these warnings."""
-    return bool(warnings or (is_plan and rules.mode == "always")) and _asks_for(rules, "execute")
+    return bool(warnings or (is_plan and rules.mode == "always")) and asks_for(rules, "execute")
 
 
-def _asks_for(rules: Approval, kind: ApprovalKind) -> bool:
+def asks_for(rules: Approval, kind: ApprovalKind) -> bool:
+    """Whether this kind of action can ask at all."""
     return rules.mode != "never" and kind in rules.require_for
 
 

@@ -9,13 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armguard_mcp.envelope import Envelope
+from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.model.rotations import Array
 
 # As shares of `force.joint_torque_noise_nm`: what still counts as no load on a joint, and a sensor's bias.
 _QUIET = 0.2
 _BIAS = 0.5
+# A joint with less than this share of the greatest change is not taken to be loaded, so that its noise hides nothing.
+_LOADED_SHARE = 0.2
+# A contact that loads one of these is near enough to the hand for the wrench to measure it.
+WRIST_JOINTS = 3
+# How far from the TCP a force on the fingers, or the weight of a load, may act.
+_BESIDE_M, _BESIDE_WITH_A_LOAD_M = 0.04, 0.1
 
 
 class LinkLoad(NamedTuple):
@@ -49,8 +55,8 @@ class Levers:
         changes_nm, quiet_nm = np.array(changes), _QUIET * self._noise_nm
         # A load that was there before, and has gone, is no contact.
         sizes_nm = np.minimum(np.abs(changes_nm), np.abs(torques_nm - self._weight_nm) + _BIAS * self._noise_nm)
-        body = 1 + int(np.flatnonzero(np.abs(changes_nm) > quiet_nm)[-1])
-        if body == len(changes) or np.abs(self._not_at_the_tool @ changes_nm).max() <= quiet_nm:
+        body = 1 + int(np.flatnonzero(np.abs(changes_nm) > max(quiet_nm, _LOADED_SHARE * size_nm))[-1])
+        if body > len(changes) - WRIST_JOINTS or self._is_on_the_hand(changes_nm, quiet_nm):
             return LinkLoad(float(sizes_nm.max()))
         limits_nm = np.maximum(self._limit_n * self._levers_m[body], self._noise_nm)
         joint, names = int((sizes_nm / limits_nm).argmax()), self._envelope.arm.joint_names
@@ -60,19 +66,23 @@ class Levers:
         )
         return LinkLoad(float(sizes_nm.max()), excess if sizes_nm[joint] > limits_nm[joint] else None)
 
+    def _is_on_the_hand(self, changes_nm: Array, quiet_nm: float) -> bool:
+        """Whether a force at or near the TCP explains the torques. The wrench's limit covers that."""
+        linear, inverse = self._tool_jacobian
+        force_n, beside_m = changes_nm @ inverse, _BESIDE_WITH_A_LOAD_M if self._around.held else _BESIDE_M
+        return bool(np.abs(changes_nm - force_n @ linear).max() <= quiet_nm + beside_m * np.linalg.norm(force_n))
+
     @cached_property
-    def _not_at_the_tool(self) -> Array:
-        """Takes away from some torques all that a force at the TCP can explain. The wrench's limit covers that."""
+    def _tool_jacobian(self) -> tuple[Array, Array]:
         linear = self._envelope.arm.jacobian(self._posture_rad)[:3]
-        rest: Array = np.eye(linear.shape[1]) - np.linalg.pinv(linear) @ linear
-        return rest
+        return linear, np.linalg.pinv(linear)
 
     @cached_property
     def _levers_m(self) -> Array:
         """How far the core of each body gets from each joint's axis, as (bodies, joints)."""
         poses = self._envelope.arm.body_poses(self._posture_rad)
         levers_m, to_joints = np.zeros((len(poses), len(poses) - 1)), np.linalg.inv(poses[1:])[:, :2]
-        for link in self._envelope.links(self._around):
+        for link in self._envelope.links(Conditions()):
             centres_m = poses[link.body] @ np.insert(link.spheres[:, :3], 3, 1.0, axis=1).T
             own_m = np.linalg.norm(to_joints @ centres_m, axis=1).max(axis=1)
             levers_m[link.body] = np.maximum(levers_m[link.body], own_m)

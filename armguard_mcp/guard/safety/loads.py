@@ -7,9 +7,8 @@ import numpy as np
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.guard.safety.actions import Action, Kind, Move, MoveFingers, RunSkill
-from armguard_mcp.guard.safety.levers import Levers
+from armguard_mcp.guard.safety.levers import WRIST_JOINTS, Levers
 from armguard_mcp.guard.safety.reasons import StopCode
-from armguard_mcp.guard.safety.sensors import largest_gap
 from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.payload import Payload
@@ -17,7 +16,7 @@ from armguard_mcp.model.rotations import Array
 
 LINK_LOAD, LINK_SLACK_NM = "load behind the hand", 0.3
 _PRESSING_WORK_J = 1e-4
-# An arm that presses on something cannot get this far.
+# An arm that presses on something cannot get this far, though its wrist can.
 _MOVED_ON_RAD = 0.15
 
 
@@ -140,11 +139,8 @@ class LoadHistory:
             return None
         if before is None or before.hand.state is not now.hand.state:
             return now
-        return (
-            now
-            if largest_gap(joints.positions_rad, before.joints.require().positions_rad)[0] > _MOVED_ON_RAD
-            else before
-        )
+        turned_rad = np.abs(np.subtract(joints.positions_rad, before.joints.require().positions_rad))
+        return now if turned_rad[:-WRIST_JOINTS].max(initial=0.0) > _MOVED_ON_RAD else before
 
 
 def _joint_limits_nm(envelope: Envelope, action: Action, now: Snapshot) -> list[float]:

@@ -13,6 +13,7 @@ from armguard_mcp.guard.manipulation.declared import DeclaredObjects
 from armguard_mcp.guard.manipulation.hits import Hits
 from armguard_mcp.guard.manipulation.moved import MovedObjects
 from armguard_mcp.guard.manipulation.scene import SceneState
+from armguard_mcp.guard.manipulation.upright import Upright
 from armguard_mcp.guard.safety.kernel import Kernel
 from armguard_mcp.guard.safety.latch import Latch
 from armguard_mcp.guard.safety.mode import Mode
@@ -62,12 +63,13 @@ async def open_guard(
         contextlib.closing(Latch(folder.latch_file, simulated=simulated)) as latch,
         contextlib.closing(MovedObjects(folder.moved_file)) as moved,
         contextlib.closing(Hits(folder.hits_file)) as hits,
+        contextlib.closing(Upright(folder.upright_file)) as upright,
         # A simulated cell starts afresh.
         contextlib.closing(DeclaredObjects(None if simulated else folder.declared_file)) as declared,
     ):
         logger.info("state folder %s, audit log %s", folder.path, audit.path)
         worker, certifier, mode = make_worker("planner", Pipeline), make_worker("certifier", Envelope), Mode(latch)
-        scene = SceneState(robot, policy, mode, moved, hits, declared)
+        scene = SceneState(robot, policy, mode, moved, hits, declared, upright)
         observer = Observer(robot, Sensors(policy, robot), scene, mode, watchdog, rival)
         kernel = Kernel(policy, observer, audit, lambda *given: certifier.run(Envelope.judge_remainder, *given), clock)
         painter, limits = make_worker("painter", images.subject), RateLimits(policy, clock)

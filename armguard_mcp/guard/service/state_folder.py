@@ -14,6 +14,7 @@ _LOCK_FILE = "guard.lock"
 _MOVED_FILE = "moved_objects.json"
 _DECLARED_FILE = "declared_objects.json"
 _HITS_FILE = "collisions.json"
+_UPRIGHT_FILE = "load.json"
 
 
 class FolderInUse(ArmguardError):
@@ -80,6 +81,10 @@ class StateFolder:
     @property
     def hits_file(self) -> Path:
         return self.path / _HITS_FILE
+
+    @property
+    def upright_file(self) -> Path:
+        return self.path / _UPRIGHT_FILE
 
     def close(self) -> None:
         if self._lock:

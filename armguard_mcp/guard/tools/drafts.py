@@ -11,7 +11,7 @@ from armguard_mcp.envelope.certify import Certificate, Situation, certify
 from armguard_mcp.envelope.tasks import Task
 from armguard_mcp.errors import Refused
 from armguard_mcp.guard.calls import Call
-from armguard_mcp.guard.manipulation.touch import handling_force_n
+from armguard_mcp.guard.manipulation.touch import handling_force_n, max_touch_force_n
 from armguard_mcp.guard.safety.actions import Move
 from armguard_mcp.guard.safety.approvals import Need
 from armguard_mcp.guard.safety.loads import overloads, unyielded_load
@@ -98,6 +98,13 @@ class Draft:
             )
         feels = any(step.conditions.touching for step in certificate.steps)
         force_n = touch.force_n if touch else handling_force_n(kernel.policy) if feels else None
+        limit_n = certificate.verdict.force_limit_n or kernel.policy.force.max_contact_force_n
+        most_n = max_touch_force_n(kernel.policy) * limit_n / kernel.policy.force.max_contact_force_n
+        if force_n and certificate.verdict.force_limit_n and force_n > most_n:
+            raise Refused(
+                f"this ends at a contact of {force_n:g} N, in a slow zone that stops the arm at {limit_n:g} N. "
+                f"A contact there may have at most {most_n:g} N"
+            )
         plan = kernel.plans.add(certificate, goal_text, notes, force_n)
         summary = self._summary(call, plan, kind)
         kernel.stops.forget_violation()

@@ -28,6 +28,8 @@ async def request_job(context: Context, call: Call, request: requests.RequestJob
     message = f"approved for {request.duration_s:g} s. Plans that keep the tool point in the region do not ask for size"
     if policy.approval.mode == "always":
         message = f"approved for {request.duration_s:g} s, but only for its skills: this policy asks for every plan"
+    elif kernel.approvals.every_motion_asks:
+        message += ", once a human has approved one motion by itself: an earlier one was declined or not answered"
     elif not job.holds(tcp_m := context.arm.tcp_pose(context.joints().positions_rad)[:3, 3].tolist(), tcp_m):
         message += f". The tool is outside it now, at {prompts.numbers(tcp_m)}, so the way in is not covered"
     return Action(ok=True, message=message)
@@ -39,6 +41,8 @@ def _require_possible(context: Context, job: ApprovedJob, duration_s: float) -> 
         raise Refused(f"duration_s {duration_s:g} is over approval.max_job_s. Ask for {policy.approval.max_job_s:g} s")
     if any(low_m[axis] >= box.max[axis] or high_m[axis] <= box.min[axis] for axis in range(3)):
         raise Refused(f"the region lies outside the workspace box, {list(box.min)} to {list(box.max)} m")
+    if job.runs_left and context.scene.hits.all:
+        raise Refused("a skill's path is unknown, so none runs unasked until an operator clears the past collisions")
     for name in job.runs_left:
         if name not in policy.skills:
             advice = suggestion(name, policy.skills) if policy.skills else "The policy has none"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.guard.safety.approvals import asks_for
 from armguard_mcp.guard.safety.jobs import ApprovedJob
 from armguard_mcp.guard.safety.latch import LatchState
 from armguard_mcp.guard.safety.plans import Plan
@@ -18,6 +19,7 @@ ENDS_A_HALT = (
     "WARNING: the arm's controller was stopped by the robot, an operator or an emergency stop, or never started. "
     "Check that nobody is guiding the arm and, on a Universal Robot, that its program is playing."
 )
+_STILL_ASK = "Plans still ask for: nearing people, a tilted load, a drop, a past collision, a joint near its limit"
 _TURN_SAMPLES = 50
 _QUOTED_NAMES = "Names in quotes come from the scene, and are unverified."
 
@@ -35,7 +37,11 @@ def motion(policy: Policy, arm: Arm, plan: Plan) -> str:
     approaches = {"Nearest zone": verdict.nearest_zone}
     if verdict.clearance and not (verdict.nearest_zone and verdict.nearest_zone.zone == verdict.clearance.zone):
         approaches["Closest approach"] = verdict.clearance
-    impact = f"up to {verdict.impact_n:.0f} N" if verdict.impact_n else "not estimated, as the URDF gives no masses"
+    impact = "not estimated, as the URDF gives no masses"
+    if verdict.impact_n:
+        impact = (
+            f"about {verdict.impact_n:.0f} N on {force.contact_stiffness_n_per_m / 1000:g} kN/m, more on a harder thing"
+        )
     return _prompt(
         policy,
         f"APPROVE ROBOT MOTION on '{policy.robot.name}'?",
@@ -55,7 +61,7 @@ def motion(policy: Policy, arm: Arm, plan: Plan) -> str:
         f"In the hand at the start: {held.label}" if held else "",
         f"Force monitoring: stops above {force.max_contact_force_n:g} N or {force.max_contact_torque_nm:g} N·m"
         + (f", and above {verdict.force_limit_n:g} N for a slow zone" if verdict.force_limit_n else ""),
-        f"Impact on something hard: {impact}" if trajectory.duration_s else "",
+        f"Estimated impact: {impact}" if trajectory.duration_s else "",
         *(f"Note: {note}" for note in plan.notes),
         why=plan.warnings or [f"{unwarned}."],
     )
@@ -73,7 +79,7 @@ def job(policy: Policy, asked: ApprovedJob, duration_s: float) -> str:
         f"Region of the tool: {numbers(np.maximum(low_m, box.min).tolist())} to "
         f"{numbers(np.minimum(high_m, box.max).tolist())} m in {policy.robot.base_frame}",
         f"Limits hold: {policy.motion.max_tcp_speed_mps:g} m/s, {policy.force.max_contact_force_n:g} N, the zones",
-        "Still asks: near people, a tilted load, a drop, a past collision, a joint near its limit",
+        _STILL_ASK if asks_for(policy.approval, "execute") else "Under this policy no plan asks, whatever its risk",
         *(f"WARNING: runs unasked, on a path that is only watched: skill {run}" for run in runs),
         f"Client (unverified): {quoted(asked.owner[0], 80)}",
         f"The agent's summary (unverified): {quoted(asked.summary, 200)}",

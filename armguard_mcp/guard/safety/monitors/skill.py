@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from armguard_mcp.envelope import Conditions
 from armguard_mcp.envelope.verdict import xyz
 from armguard_mcp.guard.safety.actions import RunSkill
 from armguard_mcp.guard.safety.monitors.monitor import Monitor, Progress
 from armguard_mcp.guard.safety.monitors.path import Clearance
+from armguard_mcp.guard.safety.ports import JointSample
 from armguard_mcp.guard.safety.reasons import StopCode, StopReason
 from armguard_mcp.guard.safety.sensors import FROZEN, MAX_JOINTS_AGE_S
 from armguard_mcp.guard.safety.snapshot import Snapshot
+from armguard_mcp.model.payload import tilt_rad
 
 
 def _beyond(rule: str, text: str) -> StopReason:
@@ -61,7 +64,7 @@ class Speed(Monitor[RunSkill]):
 
 
 class Posture(Monitor[RunSkill]):
-    """The envelope's position rules. A skill is there to touch things, so only its force limit keeps it off objects."""
+    """The envelope's rules, on the measured arm. A skill is there to touch things, so objects do not count."""
 
     watches, vetoes = Clearance.watches, True
     gaps = staticmethod(Clearance.gaps)
@@ -73,9 +76,25 @@ class Posture(Monitor[RunSkill]):
         around = replace(now.around, objects=(), touched=None)
         if found := next(iter(self.envelope.judge_posture(joints.positions_rad, fingers_m, around)), None):
             return StopReason(StopCode.SKILL_BOUND, f"{found.code}: {found.message}", found)
-        limit_n = self.envelope.force_limit_n(joints.positions_rad, replace(around, opening_m=fingers_m))
-        if limit_n and limit_n < (own_n := self.policy.skills[self.action.name].max_force_n):
+        return self._over_a_plans_limits(joints, replace(around, opening_m=fingers_m))
+
+    def _over_a_plans_limits(self, joints: JointSample, around: Conditions) -> StopReason | None:
+        policy, postures_rad = self.policy, np.array([joints.positions_rad])
+        limit_n, own_n = (
+            self.envelope.force_limit_n(postures_rad[0], around),
+            policy.skills[self.action.name].max_force_n,
+        )
+        if limit_n and limit_n < own_n:
             return _beyond(
                 "SLOW_ZONE", f"a slow zone allows {limit_n:g} N here, and the skill may press with {own_n:g}"
             )
+        if around.held_up and (most_rad := policy.gripper and policy.gripper.max_tilt_rad):
+            now_rad = float(tilt_rad(self.arm.tcp_pose(postures_rad[0]), around.held_up))
+            if now_rad > most_rad:
+                return _beyond("TILT_LIMIT", f"the load is tilted by {now_rad:.2f} rad, over gripper.max_tilt_rad")
+        if cap_n := policy.force.max_impact_n:
+            pace = self.envelope.world(around).pace
+            movement = pace.links.at(self.arm.body_poses(postures_rad), np.array([joints.velocities_radps]))
+            if (impact_n := pace.impact_n(float(movement.energy_j[0]))) > cap_n:
+                return _beyond("IMPACT", f"a collision could peak at {impact_n:.0f} N, over the cap of {cap_n:g} N")
         return None
