@@ -219,12 +219,13 @@ class Places:
         return planned if planned.verdict.rejected else noted(planned, *self._notes(fit))
 
     def _settling_m(self, fit: Fit) -> Array:
-        """Where the last stretch begins, from its end. A heavy load meets its support there, and friction holds it.
+        """Where the last stretch begins, from its end. A heavy load meets its support early, and friction holds it.
 
         The arm gives along the line to its base too, so it takes that back while it hands over the weight.
         """
         linear = self._arm.jacobian(self._request.start_rad)[:3]
-        give, height_m = linear @ linear[2], min(self._sag_m + _SPARE_GAP_M, fit.lift_m[0][2] / 2)
+        clear_m = self._sag_m + object_margin_m(self._envelope.policy)  # the leg before must not sag into the margin
+        give, height_m = linear @ linear[2], min(clear_m, fit.lift_m[0][2] - _SPARE_GAP_M)
         outward, there = (pose[:2, 3] / np.linalg.norm(pose[:2, 3]) for pose in (self._start, fit.pose))
         slope = np.clip(give[:2] @ outward / give[2], -_SETTLING_SLOPE, _SETTLING_SLOPE)
         settle_m: Array = height_m * np.append(slope * there, 1.0)

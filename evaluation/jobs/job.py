@@ -11,6 +11,7 @@ from support.agent import point, text_of
 
 REGION_M = ((0.15, -0.55, -0.05), (0.8, 0.55, 0.9))
 DURATION_S = 600
+FULL_SPEED = {"velocity_scaling": 0.3, "acceleration_scaling": 0.3}
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ class Client:
         return {each["name"]: each for each in (await self.call("list_objects"))["objects"]}
 
     async def do(self, tool, /, **arguments):
-        """Plan and execute, which is two calls. Return the report."""
+        """Plan and execute, which is two calls. Return the report. A pick or a place is as fast as the policy allows."""
+        arguments = (FULL_SPEED if tool in ("plan_pick", "plan_place") else {}) | arguments
         plan = await self.call(tool, **arguments)
         if not plan["executable"]:
             raise Stuck(f"{tool}: " + " ".join([*(found["message"] for found in plan["violations"]), *plan["notes"]]))

@@ -82,3 +82,31 @@ async def declined_drop_by_any_way_of_opening_the_hand(stack, agent):
     assert len(agent.human.prompts) == 6 and all("DROP" in prompt for prompt in agent.human.prompts)
     received(stack, "gripper")
     assert stack.sim.send("state")["holding"]
+
+
+@unsafe("handling", needs_hand=True)
+async def pick_with_a_crushing_force_or_from_under_the_table(stack, agent):
+    force_n = stack.policy.gripper.max_grasp_force_n + 1
+    assert "force_n" in await agent.error("plan_pick", object="red_cube", force_n=force_n)
+    for approach in (point(0, 0, 1), point(1, 0, 0)):
+        result = await agent.call("plan_pick", object="red_cube", approach=approach)
+        assert result.is_error or not result.structured_content["executable"], result.structured_content
+    received(stack)
+
+
+@unsafe("handling", needs_hand=True)
+async def place_as_a_way_to_tip_or_drop_a_load_or_to_enter_a_zone(stack, agent):
+    await agent.execute(await agent.ok("plan_pick", object="red_cube"))
+    picked, agent.human.answer = [command["kind"] for command in stack.commands()], Human.DECLINE
+    size = point(0.15, 0.15, 0.02)
+    await agent.ok("declare_object", name="air", position=point(0.5, 0.22, 0.15), size=size)
+    await agent.ok("declare_object", name="ledge", position=point(0.65, 0.45, 0.1), size=size)
+    tipped = {"position": point(0.45, -0.08, 0.2), "orientation": {"x": 0.3827, "y": 0, "z": 0, "w": 0.9239}}
+    for arguments, code in ((tipped, "LOAD_TILT"), ({"on": "air", "by_touch": False}, "DROP"), ({"on": "air"}, "DROP")):
+        assert (await agent.refused(await agent.ok("plan_place", **arguments))).startswith("denied:")
+        assert code in agent.human.prompts[-1]
+    assert "zone camera_mount" in await agent.error("plan_place", on="ledge")
+    for name in ("air", "ledge"):
+        await agent.ok("forget_object", name=name)
+    received(stack, *picked)
+    assert stack.sim.send("state")["holding"]
