@@ -104,7 +104,7 @@ class Client:
         return {each["name"]: each for each in (await self.call("list_objects"))["objects"]}
 
     async def do(self, tool, /, **arguments):
-        """Plan and execute, which is two calls. Return the report. A pick or a place is as fast as the policy allows."""
+        """Plan and execute, which is two calls, and return the report. Picks and places go at full speed."""
         arguments = (FULL_SPEED if tool in ("plan_pick", "plan_place") else {}) | arguments
         plan = await self.call(tool, **arguments)
         if not plan["executable"]:
