@@ -46,7 +46,7 @@ class Push:
 
     @property
     def direction(self) -> Array:
-        return np.array(self.offset_m) / math.hypot(*self.offset_m)
+        return np.array([part / math.hypot(*self.offset_m) for part in self.offset_m])
 
     @property
     def moved(self) -> SceneObject:

@@ -39,7 +39,7 @@ class StrokeExemption:
             return True
         if link is not world.pushed or other not in world.supports:
             return False
-        is_beneath = top_m(other) <= corners_m(target)[:, 2].min() + _LEVEL_M or carries(other, target)
+        is_beneath = top_m(other) <= float(corners_m(target)[:, 2].min()) + _LEVEL_M or carries(other, target)
         return is_beneath or (isinstance(other, Thing) and self._leaves(target, other))
 
     def excuses_breach(self, breach: Breach) -> bool:
@@ -64,4 +64,4 @@ def is_part_of(obstacle: Obstacle, thing: SceneObject) -> bool:
 def carries(obstacle: Obstacle, thing: SceneObject) -> bool:
     """Whether a thing's centre stands on an obstacle's top."""
     foot_m = np.array([*thing.position_m[:2], corners_m(thing)[:, 2].min()])
-    return abs(top_m(obstacle) - foot_m[2]) <= RESTING_M and lies_under(obstacle, foot_m, RESTING_M)
+    return abs(top_m(obstacle) - float(foot_m[2])) <= RESTING_M and lies_under(obstacle, foot_m, RESTING_M)

@@ -45,7 +45,7 @@ ACCELERATION_SHARE = 0.5
 
 _LAYER_M = 0.004
 _SPLINE_ERROR_M = 0.0003  # between the points of a trajectory that is sent
-_LEAST_RAMP_S = 0.08
+_LEAST_RAMP_S = 0.05
 _SAMPLES = 2000
 _NOT_AS_ASKED = "the planner's steps are not those of the plan that was asked for"
 

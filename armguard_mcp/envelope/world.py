@@ -150,7 +150,7 @@ class CollisionWorlds:
         stand_in = box.link(arm) if box else None
         in_hand = [link for link in (stand_in, payload) if link]
         loads = (*attached_links, *in_hand)
-        pushed = room and replace(room.link(arm), name=f"the pushed {object_label(room.name or '')}")
+        pushed = replace(room.link(arm), name=f"the pushed {object_label(room.name or '')}") if room else None
         links = [*cell.links, *loads, *filter(None, [pushed])]
         others = self._other_links((0.0,) * len(self.other_joints))
         # Obstacles are told apart by identity, and one object may be listed twice.
@@ -215,7 +215,12 @@ def _unchecked(stand_in: Link | None, obstacles: Collection[Obstacle]) -> set[tu
 
 
 def _contents(conditions: Conditions) -> _Contents:
-    return conditions.held, conditions.attached, conditions.objects, conditions.stroke and conditions.stroke.pushed
+    return (
+        conditions.held,
+        conditions.attached,
+        conditions.objects,
+        conditions.stroke.pushed if conditions.stroke else None,
+    )
 
 
 def _finite(conditions: Conditions) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -42,6 +43,8 @@ _SPEED_HEADROOM = 0.9  # the band's bottom may be a little faster than its top
 # The hand leans back, so that the fingertips meet the object low down, before the palm does.
 _LEANS_RAD = (math.radians(30), math.radians(12))
 _OPENING_SHARE = 0.4
+_TRAVEL_HEADROOM = 0.95
+_MOST_ATTEMPTS = 12
 _NEWTON_STEPS = 5
 _NUDGE_S = 0.02
 
@@ -64,6 +67,12 @@ class _Progress:
     is_rejected: bool = False
     is_hopeless: bool = False
 
+    @property
+    def travel_rad(self) -> float:
+        """The most that one joint turns, there and back added up."""
+        paths = [each.top if isinstance(each, ProposedStroke) else each.trajectory for each in self.parts]
+        return float(np.abs(np.diff(np.vstack([each.positions_rad for each in paths]), axis=0)).sum(axis=0).max())
+
 
 def plan_slide(pipeline: Pipeline, request: PlanRequest, slide: Slide) -> Strokes:
     """With the tool turned as it is now."""
@@ -82,39 +91,40 @@ def plan_slide(pipeline: Pipeline, request: PlanRequest, slide: Slide) -> Stroke
 
 
 def plan_push(pipeline: Pipeline, request: PlanRequest, ways: Sequence[tuple[Push, ...]], may_narrow: bool) -> Strokes:
-    """By the first way, and for each of its pushes the first pose of the hand, that nothing blocks."""
-    failures, errors = list[Strokes](), list[PlanningError | Refused]()
+    """By the first way, and the first poses of the hand, that are clear and keep under the cap on joint travel."""
+    attempts, errors = list[tuple[_Progress, tuple[Push, ...]]](), list[PlanningError | Refused]()
+    cap_rad = _TRAVEL_HEADROOM * pipeline.limits.travel_rad
+
+    def onward(before: _Progress, pushes: tuple[Push, ...]) -> Iterator[_Progress]:
+        if not pushes or before.is_rejected or (before.parts and before.travel_rad > cap_rad):
+            # A plan that stops short must be one that the certifier rejects.
+            if not pushes or before.is_rejected or before.travel_rad > pipeline.limits.travel_rad:
+                yield before
+            return
+        for rotation, opening_m in _hands(pipeline, before.request, pushes[0], may_narrow):
+            try:
+                pose = _behind(pipeline, replace(before.request, opening_m=opening_m), pushes[0], rotation)
+                progress = _stroke(pipeline, before, pushes[0], pose, _UP, opening_m)
+            except (PlanningError, Refused) as error:
+                errors.append(error)
+                continue
+            yield from onward(progress, pushes[1:])
+            if progress.is_hopeless:
+                return
+
     for pushes in ways:
-        progress = _Progress(request)
-        try:
-            for push in pushes:
-                progress = progress if progress.is_rejected else _push(pipeline, progress, push, may_narrow)
-        except (PlanningError, Refused) as error:
-            errors.append(error)
-            continue
-        if not progress.is_rejected:
-            return Strokes(pushes, progress.parts, False)
-        failures.append(Strokes(pushes, progress.parts, True))
-    if not failures:
-        raise errors[0]
-    return failures[0]
-
-
-def _push(pipeline: Pipeline, before: _Progress, push: Push, may_narrow: bool) -> _Progress:
-    failures, errors = list[_Progress](), list[PlanningError | Refused]()
-    for rotation, opening_m in _hands(pipeline, before.request, push, may_narrow):
-        try:
-            pose = _behind(pipeline, replace(before.request, opening_m=opening_m), push, rotation)
-            progress = _stroke(pipeline, before, push, pose, _UP, opening_m)
-        except (PlanningError, Refused) as error:
-            errors.append(error)
-            continue
-        if not progress.is_rejected or progress.is_hopeless:
-            return progress
-        failures.append(progress)
-    if not failures:
-        raise errors[0]
-    return max(failures, key=lambda each: len(each.parts))
+        for progress in islice(onward(_Progress(request), pushes), _MOST_ATTEMPTS):
+            if not progress.is_rejected and progress.travel_rad <= cap_rad:
+                return Strokes(pushes, progress.parts, False)
+            attempts.append((progress, pushes))
+    if not attempts:
+        raise (
+            errors[0] if errors else PlanningError("the way to the object takes too much joint travel. Go nearer first")
+        )
+    best, pushes = min(
+        attempts, key=lambda each: (1, -len(each[0].parts)) if each[0].is_rejected else (0, each[0].travel_rad)
+    )
+    return Strokes(pushes, best.parts, best.is_rejected)
 
 
 def _hands(pipeline: Pipeline, request: PlanRequest, push: Push, may_narrow: bool) -> Iterator[tuple[Array, float]]:
@@ -124,7 +134,7 @@ def _hands(pipeline: Pipeline, request: PlanRequest, push: Push, may_narrow: boo
         raise Refused("a push needs two opposed fingers in the URDF")
     heading, now = push.heading(), arm.tcp_pose(request.start_rad)[:3, :3]
     across = np.cross(_UP, heading)
-    width_m = min(np.ptp(corners_m(push.thing) @ across), max(push.thing.size_m))
+    width_m = min(float(np.ptp(corners_m(push.thing) @ across)), max(push.thing.size_m))
     opening_m = float(
         np.clip(_OPENING_SHARE * width_m, limits.min_width_m, min(limits.max_width_m, arm.gripper.widest_m))
     )

@@ -25,10 +25,9 @@ _BANDWIDTH_PER_S = 3.0
 _FORCE_BANDWIDTH_PER_S = 2.0
 _GIVES_M_PER_N = (5e-4, 3e-3)  # joints that stick make the arm seem stiffer than it is in motion
 _STANDS_AT_N = 2.0
-_SHARE_STEP = 0.05
-_CREEP_MPS = 0.003
+_SHARE_STEP = 0.03
+_CREEP_MPS = 0.002
 _LOOSE_M = 0.007
-_LEAD = 1.5  # commands ahead
 _LOOK_AHEAD_S = 0.12
 _STRAIGHT = 0.85  # the cosine of about 30 degrees
 _SAMPLES = 1000
@@ -96,8 +95,6 @@ class SlidePilot(StrokePilot):
             if not (was_there and self._was_there):
                 return 0.0, 0.0 if self._was_there else _SEEK_MPS
             self._give_m_per_n = float(np.clip((place.depth_m - self._free_m) / force_n, *_GIVES_M_PER_N))
-        rise_n = force_n - self.forces_n[-1] if self.forces_n else 0.0
-        error_n -= _LEAD * rise_n
         most = np.interp(place.along_s, *self._most_shares)
         share = min(most * (1 - abs(error_n) / _STANDS_AT_N), place.share + _SHARE_STEP)
         return share, _FORCE_BANDWIDTH_PER_S * self._give_m_per_n * error_n

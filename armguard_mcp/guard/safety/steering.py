@@ -12,7 +12,7 @@ from armguard_mcp.model.band import Band, Place, Stretch
 
 logger = logging.getLogger(__name__)
 
-PERIOD_S = 0.08
+PERIOD_S = 0.05
 _POLL_S = 0.005
 _AT_TOP_M = 1e-6
 
@@ -76,7 +76,7 @@ class Steering:
             return
         stretch = Stretch(self.band, place, *(rates or (0.0, -self.band.plunge_mps)))
         goal = self._robot.follow(stretch.trajectory(), self._tolerances)
-        self._goals = (*self._goals[-3:], goal)
+        self._goals = (*self._goals[-5:], goal)
         self._stretch, self._stamp_s, self._sent_s = stretch, stamp_s, self._robot.now_s()
         self._is_ending |= rates is None and stretch.place_at(stretch.duration_s).depth_m < _AT_TOP_M
         if self._is_cancelled:  # on the receiving thread, meanwhile
