@@ -132,6 +132,10 @@ class Grasps:
             best_m, highest_m = centre_m, centre_m + _OFF_AXIS_M
         floor_m = -math.inf if workspace.floor_z_m is None else workspace.floor_z_m + object_margin_m(self._policy)
         lowest_m = max(best_m, workspace.box.min[2] + _SAG_M - below_tcp_m, floor_m + tips_m + _SAG_M)
+        # From this height it can later be set on the floor too, with the TCP in the workspace box.
+        raised_m = 0.0 if workspace.floor_z_m is None else bottom_m - workspace.floor_z_m
+        if (on_floor_m := workspace.box.min[2] + _SAG_M - below_tcp_m + raised_m) <= highest_m:
+            lowest_m = max(lowest_m, on_floor_m)
         count = 1 + math.ceil((highest_m - lowest_m) / _DEPTH_STEP_M) if lowest_m <= highest_m else 0
         points = [(z - lowest_m, np.array([x, y, z]), False) for z in np.linspace(lowest_m, highest_m, count).tolist()]
         if (low_m := max(best_m, bottom_m + _SAG_M + tips_m)) - PAD_M <= top_m - _SAG_M:

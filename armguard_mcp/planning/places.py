@@ -11,7 +11,6 @@ import numpy as np
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.envelope.certify import FingerMove, having_let_go
-from armguard_mcp.envelope.handling import LEAVING_SLOPE
 from armguard_mcp.envelope.tasks import LEVEL, UP, Place
 from armguard_mcp.errors import Refused
 from armguard_mcp.model.goals import point_text
@@ -35,8 +34,7 @@ TOUCH_FROM_M = 0.015
 """A touch begins this far above the place, and may go as far below it."""
 
 _SHORTER_TOUCHES_M = (0.01, 0.006)
-_HEAVY_SAG_M, _SETTLING_MPS = 0.006, 0.015
-_SETTLING_SLOPE = 0.9 * LEAVING_SLOPE
+_HEAVY_SAG_M = 0.01
 _TURNS = 12
 _SPOTS_SIFTED, _SPOTS_TRIED = 40, 2
 _SPARE_GAP_M = 0.003
@@ -146,14 +144,16 @@ class Places:
     def _fit(self, pose: Array) -> Fit | None:
         room, from_m, to_m = self._room, RELEASE_GAP_M, RELEASE_GAP_M
         blockers = room.blockers(shifted(pose, TOUCH_FROM_M * UP), shifted(pose, to_m * UP))
-        if blockers or self._place.by_touch:  # the fingers may have to come as low as they did to pick a thin thing
+        # A heavy load lands early, and would be dragged. Under a thin one, the fingers come within the margin.
+        is_heavy = self._sag_m > _HEAVY_SAG_M and self._envelope.fall_m(pose, self._request.around) < _SPARE_GAP_M
+        if blockers or is_heavy or self._place.by_touch:
             from_m = room.touch_start_m(pose, TOUCH_FROM_M + self._sag_m)
             for depth_m in self._touch_depths_m(pose):
                 to_m, high = -depth_m, shifted(pose, from_m * UP)
                 if not (by_touch := room.blockers(high, shifted(pose, to_m * UP), by_touch=True)):
                     break
             else:
-                self._blockers.update(blockers or by_touch)
+                self._blockers.update([*by_touch, *blockers])
                 return None
         high, low = shifted(pose, from_m * UP), shifted(pose, to_m * UP)
         along = -self._back(pose) / HOVER_M
@@ -203,33 +203,15 @@ class Places:
         steps, high = Steps(self._arm, self._envelope, self._plan, self._request), shifted(fit.pose, fit.from_m * UP)
         steps.sag_m = self._sag_m
         steps.set_out()
-        is_heavy = self._sag_m > _HEAVY_SAG_M and fit.to_m == fit.from_m
-        settle_m = self._settling_m(fit) if is_heavy else np.zeros(3)
-        steps.travel("carry", shifted(high, np.sum(fit.lift_m, axis=0) + settle_m * (1.0, 1.0, 0.0)))
-        for by_m in fit.lift_m[1:]:
-            steps.line("insert", -by_m)
-        steps.line("lower", settle_m[2] * UP - fit.lift_m[0])
-        if is_heavy:
-            steps.line("settle", -settle_m, _SETTLING_MPS)
-        elif fit.to_m < fit.from_m:
+        steps.travel("carry", shifted(high, np.sum(fit.lift_m, axis=0)))
+        for name, by_m in reversed(list(zip(("lower", "insert"), fit.lift_m, strict=False))):
+            steps.line(name, -by_m)
+        if fit.to_m < fit.from_m:
             steps.feel(fit.from_m - fit.to_m)
         steps.grip(FingerMove("release", "move", fit.open_m))
         steps.line("retreat", fit.retreat_m)
         planned = steps.planned()
         return planned if planned.verdict.rejected else noted(planned, *self._notes(fit))
-
-    def _settling_m(self, fit: Fit) -> Array:
-        """Where the last stretch begins, from its end. A heavy load meets its support early, and friction holds it.
-
-        The arm gives along the line to its base too, so it takes that back while it hands over the weight.
-        """
-        linear = self._arm.jacobian(self._request.start_rad)[:3]
-        clear_m = self._sag_m + object_margin_m(self._envelope.policy)  # the leg before must not sag into the margin
-        give, height_m = linear @ linear[2], min(clear_m, fit.lift_m[0][2] - _SPARE_GAP_M)
-        outward, there = (pose[:2, 3] / np.linalg.norm(pose[:2, 3]) for pose in (self._start, fit.pose))
-        slope = np.clip(give[:2] @ outward / give[2], -_SETTLING_SLOPE, _SETTLING_SLOPE)
-        settle_m: Array = height_m * np.append(slope * there, 1.0)
-        return settle_m
 
     def _notes(self, fit: Fit) -> Iterator[str]:
         place, load = self._place, self._held.placed(fit.pose)

@@ -1,6 +1,5 @@
 """Builds a plan of several steps, each from where the last one ends, and judges them as one."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -88,17 +87,11 @@ class Steps:
         """Go straight up, or down."""
         self.line(name, by_m * UP)
 
-    def line(self, name: str, by_m: Array, most_mps: float = math.inf) -> None:
-        """Go straight, by a shift in base axes, and no faster than this."""
-        if self._is_rejected():
-            return
-        goal = LineGoal((PoseGoal(tuple((self.tcp_pose[:3, 3] + by_m).tolist())),))
-        leg = self._leg(name, goal, self._next.around)
-        if (verdict := leg.planned.verdict).peak_tcp_speed_mps > most_mps:
-            scaling = verdict.max_joint_velocity_ratio * most_mps / verdict.peak_tcp_speed_mps
-            slower = replace(leg.request, velocity_scaling=scaling)
-            leg = Leg(name, slower, self._plan(slower))
-        self._add(leg)
+    def line(self, name: str, by_m: Array) -> None:
+        """Go straight, by a shift in base axes."""
+        if not self._is_rejected():
+            goal = LineGoal((PoseGoal(tuple((self.tcp_pose[:3, 3] + by_m).tolist())),))
+            self._add(self._leg(name, goal, self._next.around))
 
     def feel(self, by_m: float) -> None:
         """Go straight down by a touch."""

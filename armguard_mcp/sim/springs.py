@@ -19,7 +19,7 @@ PAD_STIFFNESS_N_PER_M = 50_000.0
 
 _HUNT_CROSSLEY_S_PER_M = 0.5  # damping that grows with the force, so that none jumps in at the first touch
 _LOOSE_DAMPING_NS_PER_M = 50.0  # so that a light object does not bounce ahead of what pushes it
-_CARRYING_N_PER_M_KG = 9.81 / 0.0005  # a pinched object sinks no deeper than this into what it stood on
+_CARRYING_N_PER_M_KG = 9.81 / 0.0005  # a pinched object sinks no deeper than this into what it stands on
 _ON_THE_PAD_COSINE = 0.3
 _SUPPORTS_COSINE = 0.3
 _REVERSED_COSINE = -0.5
@@ -131,7 +131,8 @@ class Springs:
             depths_m = [point.depth_m for point in points]
             is_grip = side and other.kind == "loose"
             stiffness = PAD_STIFFNESS_N_PER_M if is_grip else other.stiffness_n_per_m
-            if (thing := points[0].ours.thing) and other.name in (thing.resting_on, thing.lifted_from):
+            under = contacts.supports.get(thing) if (thing := points[0].ours.thing) else None
+            if thing and other.name in (thing.resting_on, thing.lifted_from, under and under.name):
                 stiffness = max(stiffness, _CARRYING_N_PER_M_KG * thing.entry.mass_kg)
                 damping = math.sqrt(stiffness * thing.entry.mass_kg)
             elif is_grip:

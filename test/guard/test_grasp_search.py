@@ -117,13 +117,13 @@ async def test_the_fingers_open_less_where_there_is_little_room(tmp_path):
         assert next(each["width_m"] for each in bench.received() if each["kind"] == "gripper") == pytest.approx(0.044)
 
 
-@pytest.mark.parametrize("mass_kg", [1.0])
+@pytest.mark.parametrize("mass_kg", [1.0, 2.0])
 async def test_a_heavy_cube_is_carried_over_another_and_set_down(tmp_path, mass_kg):
     heavy, other = block("heavy", [0.55, -0.15, 0.025], [0.05] * 3, mass_kg=mass_kg), [0.55, 0, 0.025]
     async with cell(tmp_path, heavy, block("other", other, [0.05] * 3)) as bench:
         await pick(bench, "heavy", force_n=35)
         cube = await place(bench, "heavy", "table", position=point(0.55, 0.15, 0.025))
-        assert math.dist(cube["position_m"], (0.55, 0.15, 0.025)) < 0.012
+        assert math.dist(cube["position_m"], (0.55, 0.15, 0.025)) < 0.009 * mass_kg  # it sags toward the base too
         assert not bench.kernel.supervisor.uncommanded_motion_at
 
 
