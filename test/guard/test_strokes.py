@@ -130,6 +130,12 @@ async def test_a_slide_that_finds_no_surface_goes_no_deeper_than_its_band(bench)
     assert abs(y_m) < 0.004 and -0.014 < z_m < -0.005  # the fingertips are 9 mm below the tool point
 
 
+@at_true_timing({"motion.max_duration_s": 14})
+async def test_a_slide_that_creeps_past_the_longest_duration_ends_without_a_latch(bench):
+    zigzag = [point(0.5 + 0.01 * (index // 2), 0.01 * ((index + 1) // 2), 0) for index in range(5)]
+    await ended(bench, plan_and_execute(bench, "plan_slide", waypoints=zigzag, force_n=5), "has taken all 14 s")
+
+
 @at_true_timing()
 async def test_a_cancel_by_anyone_ends_a_stroke_for_good(bench):
     call = await started(bench, "plan_slide", WIPE, 0.005)

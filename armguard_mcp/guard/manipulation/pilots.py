@@ -44,6 +44,7 @@ class StrokePilot:
     band: Band
     look: Callable[[], Snapshot]
     give_up: Callable[[StopReason], None]
+    longest_s: float
     start: Snapshot | None = None
     forces_n: list[float] = field(default_factory=list)
     is_done: bool = False
@@ -51,6 +52,9 @@ class StrokePilot:
     def __call__(self, place: Place) -> Rates | None:
         now = self.look()
         self.start = self.start or now
+        if now.now_s - self.start.now_s > self.longest_s:
+            text = f"the stroke has taken all {self.longest_s:g} s of motion.max_duration_s. Each corner takes several"
+            self.give_up(StopReason(StopCode.STEP_FAILED, text))
         force_n = pressing_n(self.arm, self.stroke.direction, self.start, now)
         if force_n is None or now.joints.usable is None:
             return _STAND  # a monitor is about to stop the arm

@@ -40,7 +40,8 @@ class StrokeRun:
         assert isinstance(step, StrokeStep) and step.conditions.stroke
         self._kernel, self._scene, self._activity, self._stroke = kernel, scene, activity, step.conditions.stroke
         self._arm, kind = kernel.mode.configured().arm, PushPilot if self._stroke.target else SlidePilot
-        self._pilot = kind(self._arm, self._stroke, step.band, kernel.observer.snapshot, activity.interrupt)
+        look, longest_s = kernel.observer.snapshot, kernel.policy.motion.max_duration_s
+        self._pilot = kind(self._arm, self._stroke, step.band, look, activity.interrupt, longest_s)
         self.action = Press(plan=plan, number=number, steering=Steering(self._pilot))
         if target := self._stroke.target:
             self._thing = _find(scene, target, _BETWEEN_PUSHES_M if step.handled else math.inf)

@@ -97,8 +97,7 @@ class Move(Action):
     def kind(self) -> Kind:
         return Kind.TOUCH if self.step.conditions.touching else Kind.MOTION
 
-    @property
-    def longest_s(self) -> float:
+    def longest_s(self, policy: Policy) -> float:
         """How long the arm may be commanded to move."""
         return self.step.trajectory.duration_s
 
@@ -122,10 +121,9 @@ class Press(Move):
         assert self.step.conditions.stroke
         return self.step.conditions.stroke
 
-    @property
-    def longest_s(self) -> float:
+    def longest_s(self, policy: Policy) -> float:
         """It feels its way in, and slows to hold its force."""
-        return 4 * self.step.trajectory.duration_s + 10.0
+        return policy.motion.max_duration_s
 
     def send(self, robot: Robot, policy: Policy) -> Goal:
         assert isinstance(self.step, StrokeStep)

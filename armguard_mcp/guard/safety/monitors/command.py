@@ -40,7 +40,9 @@ class GoalOutcome(Monitor[Move]):
     def check(self, now: Snapshot, progress: Progress) -> StopReason | None:
         outcome, ros2 = progress.outcome, self.policy.ros2
         if outcome is None:
-            allowed_s = self.action.longest_s + ros2.goal_time_tolerance_s + ros2.execution_timeout_margin_s
+            allowed_s = (
+                self.action.longest_s(self.policy) + ros2.goal_time_tolerance_s + ros2.execution_timeout_margin_s
+            )
             is_late = progress.elapsed_s > allowed_s
             return _fault(f"the controller gave no result within {allowed_s:.1f} s") if is_late else None
         if outcome.status == "rejected":
