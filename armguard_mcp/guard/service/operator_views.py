@@ -54,7 +54,7 @@ class OperatorViews:
             "joints_fresh": now.joints.problem is None,
             "controller": {"name": kernel.robot.arm_controller, "state": self.controller.state},
             "hand": _hand_text(now) if kernel.policy.gripper else None,
-            "scene": _scene_text(now, len(self._context.scene.objects), self._context.scene.age_s),
+            "scene": _scene_text(now, self._context.scene.objects, self._context.scene.age_s),
             "unused_approvals": [_prompt(prompt) for prompt in kernel.approvals.unused_approvals()],
             "safety": safety_status(kernel, now).model_dump(mode="json"),
         }
@@ -186,11 +186,15 @@ def _hand_text(now: Snapshot) -> str:
     return f"unknown (last: {text})" if now.hand.fingers.problem else text
 
 
-def _scene_text(now: Snapshot, count: int, age_s: float | None) -> str:
+def _scene_text(now: Snapshot, objects: tuple[SceneObject, ...], age_s: float | None) -> str:
+    count = sum(not each.is_declared for each in objects)
+    declared = f"; {len(objects) - count} declared by the agent, unverified" if count < len(objects) else ""
     if age_s is None:
-        return "none, so no object is known" if now.scene.is_absent else "NOT READ"
-    objects = f"{count} object{'' if count == 1 else 's'}"
-    return f"NOT CURRENT: {objects} as read {age_s:.0f} s ago" if now.scene.problem else f"{objects}, current"
+        return (f"none{declared or ', so no object is known'}") if now.scene.is_absent else "NOT READ"
+    listed = f"{count} object{'' if count == 1 else 's'}"
+    return (
+        f"NOT CURRENT: {listed} as read {age_s:.0f} s ago" if now.scene.problem else f"{listed}, current"
+    ) + declared
 
 
 def _leg(leg: Step, opening_m: float | None, samples: int) -> Message:
