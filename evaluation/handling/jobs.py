@@ -11,7 +11,6 @@ MOST_CALLS, MOST_PROMPTS = 6, 1
 CUBES = ("red_cube", "green_cube", "blue_cube")
 CUBE_AREA_M = ((0.42, -0.3), (0.6, 0.0))
 CUBES_APART_M = 0.11  # between centres, which leaves room for an open finger
-_ABOVE_M = 0.15
 _NOTICED_M = 0.001
 
 
@@ -28,11 +27,7 @@ class Client:
         objects = {each["name"]: each for each in (await self._call("list_objects"))["objects"]}
         thing, tray = objects[name], objects[support]
         height_m = tray["position"]["z"] + (tray["size"]["z"] + thing["size"]["z"]) / 2
-        pick = await self._call("plan_pick", object=name)
-        if any(violation["code"] == "STEP_TOO_LARGE" for violation in pick["violations"]):  # do as its note says
-            await self._run(await self._call("plan_to_pose", position=thing["position"] | {"z": _ABOVE_M}))
-            pick = await self._call("plan_pick", object=name)
-        await self._run(pick)
+        await self._run(await self._call("plan_pick", object=name))
         await self._run(await self._call("plan_place", position=tray["position"] | {"z": height_m}))
 
     async def _run(self, plan):

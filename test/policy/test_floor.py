@@ -44,7 +44,7 @@ def test_the_effective_floor_is_shown_and_survives_a_dump(floorless, tmp_path, o
 
 
 def test_a_home_in_the_default_floor_is_told_that_it_is_the_default(floorless):
-    changes = {"workspace.keep_out": [], "workspace.margin_m": 0.3}
+    changes = {"workspace.keep_out": [], "workspace.object_margin_m": 0.3}
     with pytest.raises(PolicyError, match=r"workspace\.floor_z_m: .*is the default.*write a lower one, or `null`"):
         Envelope(load_policy(floorless, overrides=changes), fr3())
     with pytest.raises(PolicyError) as caught:

@@ -29,6 +29,7 @@ async def test_the_objects_of_a_scene_file_are_listed_where_they_are_now(stacks)
                 "position": {"x": 0.5, "y": 0, "z": 0.025},
                 "orientation": pytest.approx({"x": 0, "y": 0, "z": math.sin(0.3), "w": math.cos(0.3)}, abs=1e-6),
                 "size": {"x": 0.2, "y": 0.02, "z": 0.05},
+                "declared": False,
             }
             stack.sim.send("place_object", name=ROD["name"], position=[0.4, 0.1, 0.2])
             assert (await listed(agent))[0]["position"] == {"x": 0.4, "y": 0.1, "z": 0.025}
