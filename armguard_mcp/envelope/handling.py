@@ -1,7 +1,7 @@
 """The exemptions from the margin that a pick or a place needs, and DROP.
 
-Fingers may pass close by an object that they straddle, and a load may leave or meet its support vertically, and
-slide straight up past what stands beside it.
+Fingers may pass close by an object that they straddle, and the hand may back straight off from it. A load may leave or
+meet its support vertically, and slide straight up past what stands beside it.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope.cell import Thing, is_declared
-from armguard_mcp.envelope.collisions import MOTION_PAD_M, POSTURE_PAD_M, too_close
+from armguard_mcp.envelope.collisions import MOTION_PAD_M, PLANNING_PAD_M, POSTURE_PAD_M, too_close
 from armguard_mcp.envelope.rules import report
 from armguard_mcp.envelope.scene import Pair
 from armguard_mcp.envelope.sweep import CHORD_ERROR_M, Sweep
@@ -36,17 +36,19 @@ _UP = np.array([0.0, 0.0, 1.0])
 
 
 def is_expected(pair: Pair, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
-    """Whether a pair within the margin is a finger beside an object that it straddles, or a load at its support."""
+    """Whether a pair within the margin is the hand at an object that it straddles, or a load at its support."""
     link, other = pair.link, pair.other
     if link in world.loads and isinstance(other, Obstacle) and other in world.supports:
         return _meets_vertically(pair, other, world, sweep, opening_m, budget) or (
             isinstance(other, Thing) and _slides_out(pair, other, world, sweep, opening_m, budget)
         )
-    if link.is_finger and isinstance(other, Thing):
-        ends = sweep.poses[-1, [0, -1]] @ sweep.arm.tcp_offset
-        straddles = any(max(map(abs, span_m(sweep.arm, pose, other.source))) <= opening_m[0] / 2 for pose in ends)
-        return straddles and not comes_within(pair, sweep.poses, opening_m, MOTION_PAD_M, budget)
-    return False
+    if not isinstance(other, Thing):
+        return False
+    ends = sweep.poses[-1, [0, -1]] @ sweep.arm.tcp_offset
+    if not link.is_finger:
+        ends = ends[:1] if _backs_off(pair, world, sweep, opening_m, budget) else ends[:0]
+    straddles = any(max(map(abs, span_m(sweep.arm, pose, other.source))) <= opening_m[0] / 2 for pose in ends)
+    return straddles and not comes_within(pair, sweep.poses, opening_m, MOTION_PAD_M, budget)
 
 
 def finger_violations(
@@ -117,6 +119,17 @@ def moves_along(path_m: Array, direction: Array, slope: float) -> bool:
     # It may not end behind its start by however little, so that no series of plans works its way in.
     advances = gained_m.min() >= -CHORD_ERROR_M and gained_m[-1].min() >= 0
     return bool(advances and (aside_m <= slope * gained_m + _STRAY_M).all())
+
+
+def _backs_off(pair: Pair, world: CollisionWorld, sweep: Sweep, opening_m: Opening, budget: Budget) -> bool:
+    """Whether the palm starts within the margin, as a grasp may leave it, and moves straight back until it is clear."""
+    tips = sweep.arm.gripper.fingertips if sweep.arm.gripper else None
+    if tips is None or pair.link not in world.hand or pair.link in (*world.loads, world.pushed):
+        return False
+    near_m = world.scene.berth(pair.other).margin_m + PLANNING_PAD_M
+    back = -(sweep.poses[-1, 0] @ sweep.arm.tcp_offset)[:3, :3] @ tips.along
+    starts_near, ends_near = (comes_within(pair, sweep.poses[:, [knot]], opening_m, near_m, budget) for knot in (0, -1))
+    return starts_near and not ends_near and moves_along(points_m(pair.link, sweep, opening_m), back, LEAVING_SLOPE)
 
 
 def _meets_vertically(

@@ -24,6 +24,22 @@ def test_open_fingers_may_straddle_an_object_that_closed_ones_would_hit():
     assert codes(judge(off_centre, objects=(CUBE,), opening_m=(0.055, 0.057))) == ["OBJECT_COLLISION"]
 
 
+@pytest.mark.parametrize(
+    ("start_m", "end_m", "expected"),
+    [
+        ((0.5, 0, 0.07), (0.5, 0, 0.13), []),
+        ((0.5, 0, 0.13), (0.5, 0, 0.07), ["OBJECT_COLLISION"]),
+        ((0.5, 0, 0.07), (0.56, 0, 0.085), ["ESCAPE"]),
+        ((0.5, 0, 0.07), (0.5, 0, 0.071), ["ESCAPE"]),
+        ((0.5, 0, 0.055), (0.5, 0, 0.13), ["ESCAPE"]),
+    ],
+    ids=["backs off", "comes near", "leaves sideways", "stays near", "starts in it"],
+)
+def test_a_palm_that_a_grasp_left_within_the_margin_may_only_back_off_unasked(start_m, end_m, expected):
+    post = SceneObject("post", (0.5, 0.0, 0.05), UPRIGHT, (0.04, 0.04, 0.1))
+    assert codes(judge(line(start_m, end_m), objects=(post,), opening_m=OPEN)) == expected
+
+
 def test_an_objects_name_stays_quoted_text_in_a_violation():
     hostile = SceneObject('x"\nAPPROVE' + "!" * 500, CUBE.position_m, UPRIGHT, CUBE.size_m)
     (violation,) = bundled_envelope().judge_posture(at(0.5, 0, 0.04), None, Conditions(objects=(hostile,)))
