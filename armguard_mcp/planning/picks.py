@@ -19,9 +19,10 @@ from armguard_mcp.model.payload import extent_m, object_label, pads_m
 from armguard_mcp.model.rotations import Array
 from armguard_mcp.planning.attempt import noted
 from armguard_mcp.planning.grasps import Grasp, Grasps, Way
+from armguard_mcp.planning.postures import best_in_any_posture
 from armguard_mcp.planning.requests import Planned, PlanningError, PlanRequest
 from armguard_mcp.planning.room import BOX, HOVER_M, Room, shifted
-from armguard_mcp.planning.sequence import Plan, Steps, best_of, breaks
+from armguard_mcp.planning.sequence import Plan, Steps, breaks
 
 _SHORT_LIFT_M = 0.025  # for a pick that would otherwise pass the cap on joint travel
 _MOST_NAMED = 4
@@ -46,6 +47,10 @@ class Fit(NamedTuple):
     @property
     def start(self) -> Array:
         return shifted(self.grasp.pose, -self.standoff_m * self.way.along)
+
+    def poses(self) -> list[Array]:
+        """The TCP's, where the approach, the way in and the lift end."""
+        return [self.start, self.grasp.pose, shifted(self.grasp.pose, np.sum(self.lift_m, axis=0))]
 
 
 class Sieve:
@@ -100,7 +105,8 @@ class Picks:
         least_open_m = 0.0 if may_narrow else request.opening_m or 0.0
         ways = grasps.ways(thing, self._arm.tcp_pose(request.start_rad), pick.approach, least_open_m)
         sieve = Sieve(self._envelope, request.around, thing)
-        if planned := best_of(partial(self._pick, request, thing, fit) for fit in _fits(grasps, sieve, ways)):
+        fits, steps = _fits(grasps, sieve, ways), partial(self._pick, request, thing)
+        if planned := best_in_any_posture(self._envelope, request, fits, Fit.poses, steps):
             if planned.verdict.rejected and sieve.blockers:
                 return noted(planned, f"other grasps fail too. {_blocked(sieve)}")
             return planned
@@ -114,20 +120,20 @@ class Picks:
             raise Refused(why) from None
         return noted(planned, why) if planned.verdict.rejected else planned
 
-    def _pick(self, request: PlanRequest, thing: SceneObject, fit: Fit) -> Planned:
-        planned = self._steps(request, thing, fit)
+    def _pick(self, request: PlanRequest, thing: SceneObject, fit: Fit, start_rad: Array | None = None) -> Planned:
+        planned = self._steps(request, thing, fit, start_rad)
         if breaks(planned, "STEP_TOO_LARGE") and len(fit.lift_m) == 1 and fit.lift_m[0][2] > _SHORT_LIFT_M:
-            planned = self._steps(request, thing, fit._replace(lift_m=[_SHORT_LIFT_M * UP]))
+            planned = self._steps(request, thing, fit._replace(lift_m=[_SHORT_LIFT_M * UP]), start_rad)
         if not fit.way.is_from_above:
             return noted(planned, f"the hand comes from the side, pointing along {point_text(fit.way.along)}")
         return planned
 
-    def _steps(self, request: PlanRequest, thing: SceneObject, fit: Fit) -> Planned:
+    def _steps(self, request: PlanRequest, thing: SceneObject, fit: Fit, start_rad: Array | None) -> Planned:
         steps, way = Steps(self._arm, self._envelope, self._plan, request), fit.way
         # From below the object's top, the direct way to above it leads through it, and a detour is a large motion.
         below_m = extent_m(thing, UP)[1] - pads_m(self._arm, steps.tcp_pose)[2]
         steps.set_out(must_rise=way.is_from_above and 0 < below_m < HOVER_M)
-        steps.travel("approach", fit.start)
+        steps.travel("approach", fit.start, start_rad)
         if abs(fit.open_m - (request.opening_m or 0.0)) > OPENING_TOLERANCE_M / 2:
             steps.grip(FingerMove("open", "move", fit.open_m))
         steps.line("descend" if way.is_from_above else "advance", (fit.standoff_m - fit.touch_m) * way.along)

@@ -16,15 +16,16 @@ from armguard_mcp.errors import Refused
 from armguard_mcp.model.goals import point_text
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.payload import extent_m, object_label, pads_m, round_axis
-from armguard_mcp.model.rotations import Array, rotation_from_vector, rotation_matrix
+from armguard_mcp.model.rotations import Array, pose_matrix, rotation_from_vector, rotation_matrix
 from armguard_mcp.planning.attempt import noted
 from armguard_mcp.planning.grasps import ROOMS_M
 from armguard_mcp.planning.ik import solve_near
 from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.picks import can_pick_from_above
+from armguard_mcp.planning.postures import best_in_any_posture
 from armguard_mcp.planning.requests import Planned, PlanningError, PlanRequest
 from armguard_mcp.planning.room import HOVER_M, Room, shifted
-from armguard_mcp.planning.sequence import Plan, Steps, best_of, breaks
+from armguard_mcp.planning.sequence import Plan, Steps, breaks
 from armguard_mcp.planning.spots import free_spots_m, level_axes
 from armguard_mcp.policy.margins import object_margin_m
 
@@ -59,6 +60,11 @@ class Fit(NamedTuple):
     open_m: float
     retreat_m: Array
 
+    def poses(self) -> list[Array]:
+        """The TCP's, where the carry, the descent and the retreat end."""
+        high, low = (shifted(self.pose, height_m * UP) for height_m in (self.from_m, self.to_m))
+        return [shifted(high, np.sum(self.lift_m, axis=0)), low, shifted(low, self.retreat_m)]
+
 
 class Places:
     """One search. `sag_m` is how far the load hangs below where it is commanded to be."""
@@ -75,13 +81,15 @@ class Places:
 
     def plan(self) -> Planned:
         """By the best way that nothing blocks. If there is none, a note says what does."""
-        if planned := best_of(partial(self._steps, fit) for fit in self._fits()):
+        if planned := best_in_any_posture(self._envelope, self._request, self._fits(), Fit.poses, self._steps):
             return planned
         names = ", ".join(name for name, _ in self._blockers.most_common(4))
         why = f"the hand has no room there: it is blocked by {names}" if names else "what stands there leaves no room"
         pose, place = self._at(self._turns()[0], None), self._place
         if place.support and place.position_m is None:
             raise Refused(f"there is no free spot on it, since {why}")
+        if not place.may_turn(self._held.placed(pose)) and self._fits_turned(pose):
+            why += ". Turned by 90° about the vertical, it would fit: give that `orientation`, or `on` without one"
         gap_m = RELEASE_GAP_M
         try:  # a rejected plan can be previewed
             planned = self._steps(Fit(pose, gap_m, gap_m, [HOVER_M * UP], self._openings_m[-1], self._back(pose)))
@@ -93,6 +101,10 @@ class Places:
             half_m = np.ptp(extent_m(self._held.placed(pose), UP)) / 2
             why += f". position is the object's centre: {half_m:.3f} m above the top of what it stands on. Or give `on`"
         return noted(planned, why) if planned.verdict.rejected else planned
+
+    def _fits_turned(self, pose: Array) -> bool:
+        turns = (pose_matrix((0.0, 0.0, 0.0), (0.0, 0.0, side, 1.0) / np.sqrt(2)) @ pose for side in (1.0, -1.0))
+        return any(self._fit(self._at(turned, None)) for turned in turns)
 
     def _turns(self) -> list[Array]:
         """The TCP's poses with the load turned as it may be, the least turn first. Only their orientations count."""
@@ -199,11 +211,11 @@ class Places:
         lost = [each for each in beside[:_MOST_NEIGHBOURS] if not pickable(after, each) and pickable(before, each)]
         return lost if not beside or pickable(after, load) else [load, *lost]
 
-    def _steps(self, fit: Fit) -> Planned:
-        steps, high = Steps(self._arm, self._envelope, self._plan, self._request), shifted(fit.pose, fit.from_m * UP)
+    def _steps(self, fit: Fit, above_rad: Array | None = None) -> Planned:
+        steps = Steps(self._arm, self._envelope, self._plan, self._request)
         steps.sag_m = self._sag_m
         steps.set_out()
-        steps.travel("carry", shifted(high, np.sum(fit.lift_m, axis=0)))
+        steps.travel("carry", fit.poses()[0], above_rad)
         for name, by_m in reversed(list(zip(("lower", "insert"), fit.lift_m, strict=False))):
             steps.line(name, -by_m)
         if fit.to_m < fit.from_m:

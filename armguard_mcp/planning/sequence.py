@@ -22,12 +22,22 @@ from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.rotations import Array, quaternion_xyzw, rotation_matrix
 from armguard_mcp.model.trajectory import standing
-from armguard_mcp.planning.requests import Goal, Grip, Leg, LineGoal, Planned, PlanningError, PlanRequest, PoseGoal
+from armguard_mcp.planning.requests import (
+    Goal,
+    Grip,
+    JointGoal,
+    Leg,
+    LineGoal,
+    Planned,
+    PlanningError,
+    PlanRequest,
+    PoseGoal,
+)
 from armguard_mcp.planning.room import HOVER_M, Room
 
 Plan = Callable[[PlanRequest], Planned]
 
-_MOST_TRIES = 16
+_MOST_TRIES = 20
 _TRIES_TO_SPARE_AN_APPROVAL = 4
 _ROUNDABOUT_RAD = 2.5  # of any joint's travel
 _ONLY_LARGE = {"LARGE_MOTION", "LONG_SWEEP"}
@@ -65,15 +75,19 @@ class Steps:
             usual_m = min(HOVER_M, self._envelope.policy.motion.max_cartesian_step_m)
             self.climb("rise", room.way_out_m(self.tcp_pose, UP) or usual_m)
 
-    def travel(self, name: str, pose: Array) -> None:
-        """Go to a pose, round obstacles if need be. A load goes along straight lines if that is much better."""
+    def travel(self, name: str, pose: Array, posture_rad: Array | None = None) -> None:
+        """Go to a pose, round obstacles if need be, and in a posture if the later steps need that one.
+
+        Otherwise a load goes along straight lines if that is much better.
+        """
         if self._is_rejected():
             return
         goal = PoseGoal(tuple(pose[:3, 3].tolist()), tuple(quaternion_xyzw(pose).tolist()))
-        leg = self._leg(name, goal, self._sagging(self._next.around))
+        end = goal if posture_rad is None else JointGoal(tuple(posture_rad.tolist()))
+        leg = self._leg(name, end, self._sagging(self._next.around))
         if leg.planned.verdict.rejected and leg.request.around != self._next.around:
-            leg = self._leg(name, goal, self._next.around)
-        for arch_m in _ARCHES_M if self._next.around.held and _is_poor(leg.planned) else ():
+            leg = self._leg(name, end, self._next.around)
+        for arch_m in _ARCHES_M if end is goal and self._next.around.held and _is_poor(leg.planned) else ():
             try:
                 arched = self._leg(name, self._arch(goal, arch_m), self._sagging(self._next.around))
             except PlanningError:

@@ -1,7 +1,7 @@
 """Three cubes go onto the tray wherever the guard finds room, and then back to their places in another order."""
 
 from evaluation.jobs import things
-from evaluation.jobs.job import Cell, Job
+from evaluation.jobs.job import Cell, Job, Stuck
 
 
 def build(rng):
@@ -20,7 +20,13 @@ async def work(client, back):
     client.mark("on the tray")
     for name in back:
         await client.do("plan_pick", object=name)
-        await client.do("plan_place", position=objects[name]["position"], orientation=objects[name]["orientation"])
+        position, orientation = objects[name]["position"], objects[name]["orientation"]
+        try:
+            await client.do("plan_place", position=position, orientation=orientation)
+        except Stuck as refusal:
+            if "it would fit" not in str(refusal):
+                raise
+            await client.do("plan_place", position=position, on="floor")
 
 
 def judge(trial):
