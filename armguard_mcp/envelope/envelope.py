@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armguard_mcp.contract.shapes import Clearance, Violation
+from armguard_mcp.envelope.cell import payload_box
 from armguard_mcp.envelope.collisions import Contacts
 from armguard_mcp.envelope.escape import NoEscape, check_escape
 from armguard_mcp.envelope.form import duration_violations, form_violations, malformed
@@ -70,7 +71,25 @@ class Envelope:
         self.notes = [*self._worlds.notes, *zone_notes(policy, arm)]
 
     def judge(self, trajectory: Trajectory, conditions: Conditions) -> Verdict:
-        """Every rule that the trajectory breaks, along the spline that the controller will follow."""
+        """Every rule that the trajectory breaks, along the spline that the controller will follow.
+
+        What the agent has declared may add violations but excuse none, so it is judged without that too.
+        """
+        verdict, held = self._judge(trajectory, conditions), conditions.held
+        undeclared = replace(
+            conditions,
+            held=payload_box(self.policy, self.arm.gripper) if held and held.is_declared else held,
+            objects=tuple(each for each in conditions.objects if not each.is_declared),
+        )
+        if verdict.rejected or undeclared == conditions:
+            return verdict
+        if (without := self._judge(trajectory, undeclared)).rejected:
+            return replace(verdict, violations=without.violations)
+        said = {(found.code, found.detail.get("zone")) for found in verdict.violations}
+        more = (found for found in without.violations if (found.code, found.detail.get("zone")) not in said)
+        return replace(verdict, violations=(*verdict.violations, *more))
+
+    def _judge(self, trajectory: Trajectory, conditions: Conditions) -> Verdict:
         if violations := form_violations(trajectory, self.arm.joint_names) + self._unknown_joints(conditions):
             return Verdict(tuple(violations))
         world = self._worlds.of(conditions)

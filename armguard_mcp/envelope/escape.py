@@ -9,7 +9,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from armguard_mcp.envelope.cell import is_declared
 from armguard_mcp.envelope.collisions import MOTION_PAD_M, POSTURE_PAD_M
 from armguard_mcp.envelope.scene import Finding, Pair
 from armguard_mcp.envelope.speed import BOUND_EXCESS, ESCAPE_SCALING, ESCAPE_TCP_SPEED_MPS, Speeds
@@ -56,11 +55,9 @@ def check_escape(
         for finding in findings
         for openings_m in (_slices(opening_m) if finding.pair.link.is_finger else [opening_m])
     ]
-    # Leaving a declared object is no excuse for staying within a real bound.
-    is_real = bool(breaches) or not all(is_declared(each.pair.other) for each in findings)
     for retreat in retreats:
         together = [other for other in retreats if other.pair.other is retreat.pair.other and other.starts_in_contact]
-        lessened.append(retreat.lessens(together) and not (is_real and is_declared(retreat.pair.other)))
+        lessened.append(retreat.lessens(together))
     if not any(lessened):
         raise NoEscape("this one ends no nearer to the envelope")
     if max(speeds.velocity_ratio / ESCAPE_SCALING, speeds.tcp_speed_mps / ESCAPE_TCP_SPEED_MPS) > BOUND_EXCESS:

@@ -147,11 +147,7 @@ def _meets_vertically(
         return bool(rests) and moves_along(path_m[: until + 1], _UP, LEAVING_SLOPE)
 
     def lands(since: int) -> bool:
-        # The policy's box reaches below a smaller thing. It may come down as it may rise: at a creep, under the TCP.
-        is_above = pair.link is world.stand_in and lies_under(support, sweep.tcp_m[-1], _SUNK_AT_REST_M)
-        return bool(is_above or heights_m[-1] >= -_SUNK_WHEN_SET_M) and moves_along(
-            path_m[since:][::-1], _UP, LEAVING_SLOPE
-        )
+        return bool(heights_m[-1] >= -_SUNK_WHEN_SET_M) and moves_along(path_m[since:][::-1], _UP, LEAVING_SLOPE)
 
     end, above = len(heights_m) - 1, np.flatnonzero(heights_m >= margin_m + POSTURE_PAD_M).tolist()
     if not above:

@@ -29,6 +29,7 @@ _SHORTER_M = (0.045, 0.03, 0.02)
 _HEADROOM_M = 0.1
 _SPARE_M = 0.004  # so that a lift that ends a little short has still left the margin
 _STEPS = 5000
+_TOUCH_STARTS = 16  # the payload box round a declared load may reach well below it
 
 
 def shifted(pose: Array, by_m: Array) -> Array:
@@ -113,7 +114,7 @@ class Room:
     def touch_start_m(self, pose: Array, least_m: float) -> float:
         """The height above a pose down to which the hand can come without a touch."""
         box_m = self._policy.workspace.box.min[2] - pose[2, 3]
-        heights_m = (max(least_m, box_m + _SPARE_M) + step * _SPARE_M for step in range(8))
+        heights_m = (max(least_m, box_m + _SPARE_M) + step * _SPARE_M for step in range(_TOUCH_STARTS))
         for height_m in heights_m:
             low = shifted(pose, (height_m - _SPARE_M / 2) * UP)
             if not self.blockers(shifted(low, 2 * _SPARE_M * UP), low):

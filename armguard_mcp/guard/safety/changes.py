@@ -19,7 +19,7 @@ PAYLOAD_SHIFT_M = 0.004
 
 def load_change(before: Payload | None, now: Payload | None) -> str | None:
     """Say how what the hand holds differs from what a proof took it to hold."""
-    if before is None or now is None or before.name != now.name:
+    if before is None or now is None or (before.name, before.is_declared) != (now.name, now.is_declared):
         then, held = (payload.label if payload else "an empty hand" for payload in (before, now))
         return None if before is now else f"it was checked with {then}, and now there is {held}"
     moved_m = shift_m(before, now)
@@ -44,11 +44,13 @@ def object_change(before: Sequence[SceneObject], now: Sequence[SceneObject], but
     if not (gone or come):
         return None
     first = (gone or come)[0]
-    if gone and (moved := next((each for each in come if each.name == first.name), None)):
+    label = object_label(first.name, first.is_declared)
+    namesakes = (each for each in come if (each.name, each.is_declared) == (first.name, first.is_declared))
+    if gone and (moved := next(namesakes, None)):
         moved_m = shift_m(first, moved)
         how = f"moved {1000 * moved_m:.0f} mm" if moved_m > OBJECT_SHIFT_M else "changed its shape"
-        return f"{object_label(first.name)} has {how}"
-    return f"{object_label(first.name)} has come or gone"
+        return f"{label} has {how}"
+    return f"{label} has come or gone"
 
 
 def not_among(these: Sequence[SceneObject], those: Sequence[SceneObject]) -> list[SceneObject]:
@@ -73,7 +75,7 @@ def without_the_pushed(around: Conditions, stroke: Stroke | None) -> Conditions:
 
 def _is_same(one: SceneObject, other: SceneObject) -> bool:
     is_near = one.name == other.name and math.dist(one.position_m, other.position_m) <= OBJECT_SHIFT_M
-    if not is_near or len(one.shapes) != len(other.shapes):
+    if not is_near or one.is_declared != other.is_declared or len(one.shapes) != len(other.shapes):
         return False
     pairs = list(zip(one.shapes, other.shapes, strict=True))
     is_alike = all((first.kind, first.surface) == (second.kind, second.surface) for first, second in pairs)

@@ -22,7 +22,7 @@ from armguard_mcp.guard.tools.drafts import Draft
 from armguard_mcp.guard.tools.outside_planning import OutsidePlanning
 from armguard_mcp.guard.tools.prompts import numbers
 from armguard_mcp.model.objects import NO_TURN, SceneObject
-from armguard_mcp.model.payload import extent_m, object_label, round_axis
+from armguard_mcp.model.payload import distance_m, extent_m, object_label, round_axis
 from armguard_mcp.model.rotations import rotation_matrix
 from armguard_mcp.planning.attempt import noted
 from armguard_mcp.planning.pipeline import Pipeline
@@ -31,6 +31,7 @@ from armguard_mcp.text import nearest, quoted
 
 _MOST_SUGGESTED = 20
 _GRASP_FORCE_SHARE = 0.5
+_AT_THE_EDGE_M = 0.001
 
 
 async def plan_touch(context: Context, call: Call, request: requests.PlanTouch) -> PlanSummary:
@@ -89,6 +90,8 @@ async def plan_place(context: Context, call: Call, request: requests.PlanPlace) 
     # The height is uncertain where it follows from the agent's word, or from a box that only bounds the load.
     is_uncertain = held.is_declared or bool(support and (support.is_declared or not held.is_known))
     position_m = request.position.xyz if request.position else None
+    if support and position_m:
+        _require_over(support, position_m)
     xyzw = request.orientation.xyzw if request.orientation else None
     place = Place(position_m, xyzw, support, is_uncertain if request.by_touch is None else request.by_touch)
     draft, measured_rad = Draft(context, request), context.joints().positions_rad
@@ -161,6 +164,12 @@ def _support(context: Context, name: str, objects: Sequence[SceneObject]) -> Sce
     if np.abs(rotation_matrix(support.xyzw)[2] if axis is None else axis[2]).max() < LEVEL:
         raise Refused(f"{_label(support)} has no level top to stand on")
     return support
+
+
+def _require_over(support: SceneObject, position_m: tuple[float, ...]) -> None:
+    if (beside_m := distance_m(np.array([*position_m[:2], support.position_m[2]]), support)) > _AT_THE_EDGE_M:
+        what = _label(support) if support.name else "the floor under workspace.box"
+        raise Refused(f"position is {beside_m:.3f} m beside {what}. Give one over it, or leave position out")
 
 
 def _hint(name: str, names: list[str]) -> str:
