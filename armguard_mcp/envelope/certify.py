@@ -34,7 +34,7 @@ _JOINED_RAD = 1e-9
 _LENGTH_ERROR_M = 0.001
 _MOST_FELT_M = 0.1
 _NEARER_M = 0.0005
-_NOT_AS_ASKED = "the planner's steps are not those of the plan that was asked for"
+NOT_AS_ASKED = "the planner's steps are not those of the plan that was asked for"
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def certify(envelope: Envelope, situation: Situation, proposal: Sequence[Propose
     arm, steps, task = envelope.arm, list[Step](), situation.task
     is_plain = len(proposal) == 1 and isinstance(proposal[0], ProposedLeg) and not proposal[0].feels
     if not (is_plain or (task and proposal and isinstance(proposal[0], ProposedLeg) != isinstance(task, Release))):
-        raise RobotError(_NOT_AS_ASKED)
+        raise RobotError(NOT_AS_ASKED)
     target, force_n = (task.thing, task.force_n) if isinstance(task, Pick) else (None, 0.0)
     here_rad, opening_m, around, handled = np.array(situation.start_rad), situation.opening_m, situation.around, None
     for part in proposal:
@@ -248,7 +248,7 @@ def _require_as_asked(envelope: Envelope, situation: Situation, steps: Sequence[
             ("move", task.width_m),
             None,
         ]:
-            raise RobotError(_NOT_AS_ASKED)
+            raise RobotError(NOT_AS_ASKED)
         legs = [(situation.goal, steps[1].trajectory)]
     elif task:
         legs = [(_line_to_end(arm, leg), leg) for leg in _legs_at_the_object(arm, fidelity, task, steps)]
@@ -271,10 +271,10 @@ def _legs_at_the_object(arm: Arm, fidelity: Fidelity, task: Pick | Place, steps:
     if [move.kind for _, move in grips] not in (
         [["grasp"], ["move", "grasp"]] if isinstance(task, Pick) else [["move"]]
     ):
-        raise RobotError(_NOT_AS_ASKED)
+        raise RobotError(NOT_AS_ASKED)
     (at, move), touches = grips[-1], [index for index, step in enumerate(steps) if step.conditions.touching]
     if steps[at - 1].fingers or not steps[at + 1 :] or touches not in ([], [at - 1]):
-        raise RobotError(_NOT_AS_ASKED)
+        raise RobotError(NOT_AS_ASKED)
     legs = [step.trajectory for step in (steps[at - 1], *steps[at + 1 :])]
     ends = steps[0].trajectory.positions_rad[0], *legs[0].positions_rad[[0, -1]], legs[-1].positions_rad[-1]
     start, above, pose, end = arm.tcp_pose(np.array(ends))

@@ -69,8 +69,7 @@ class Slide:
         """Raises `Refused`."""
         world = envelope.world(conditions)
         face, points_m, held = self.face(world), np.array(self.waypoints_m), conditions.held
-        corners_m = points_m + np.outer((tcp_pose[:3, 3] - points_m) @ face.inward, face.inward)
-        corners_m = corners_m[np.append(np.linalg.norm(np.diff(corners_m, axis=0), axis=1) > _REPEATED_M, True)]
+        corners_m = _distinct(points_m + np.outer((tcp_pose[:3, 3] - points_m) @ face.inward, face.inward))
         if np.linalg.norm(corners_m - corners_m[0], axis=1).max() < SHORTEST_M:
             raise Refused(f"the waypoints span under {1000 * SHORTEST_M:g} mm of {face.name}. To press, use plan_touch")
         last_leg_m = corners_m[-1] - corners_m[-2]
@@ -83,6 +82,15 @@ class Slide:
         sure_m = min(gap_m for link, gap_m in gaps_m.items() if link not in unsure)
         stroke = Stroke(tuple(face.inward.tolist()), surface=face.name, force_n=self.force_n)
         return Layout(stroke, corners_m, float(min(gaps_m.values())), float(sure_m + OVERTRAVEL_M), [], _OVERRUN_M)
+
+
+def _distinct(points_m: Array) -> Array:
+    """Without each point that repeats the last one kept, so that every leg has a direction."""
+    kept_m = [points_m[0]]
+    for point_m in points_m[1:]:
+        if math.dist(point_m, kept_m[-1]) > _REPEATED_M:
+            kept_m.append(point_m)
+    return np.array(kept_m)
 
 
 def _face_under(surface: Obstacle, points_m: Array) -> Face | None:

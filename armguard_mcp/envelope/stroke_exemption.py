@@ -6,6 +6,7 @@ import numpy as np
 
 from armguard_mcp.envelope.cell import Thing, things_of
 from armguard_mcp.envelope.scene import Pair
+from armguard_mcp.envelope.touch import SQUARELY
 from armguard_mcp.envelope.verdict import Breach, Stroke
 from armguard_mcp.envelope.world import CollisionWorld, lies_under, top_m
 from armguard_mcp.model.gjk import separate
@@ -19,7 +20,6 @@ VEER = 0.08
 RESTING_M = 0.005
 """Measured poses put a resting thing up to this far into its support, or above it."""
 
-_SQUARELY = 0.7
 _LEVEL_M = 0.0005
 
 
@@ -45,7 +45,7 @@ class StrokeExemption:
     def excuses_breach(self, breach: Breach) -> bool:
         """As in a touch, the TCP may pass the face of the workspace box that lies toward the surface."""
         stroke = self._stroke
-        return bool(stroke.surface and breach.outward is not None and breach.outward @ stroke.direction >= _SQUARELY)
+        return bool(stroke.surface and breach.outward is not None and breach.outward @ stroke.direction >= SQUARELY)
 
     def _leaves(self, target: SceneObject, other: Thing) -> bool:
         """Whether a plane parts the two, from which the object gains distance however it veers."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
 from armguard_mcp.envelope.certify import (
+    NOT_AS_ASKED,
     Certificate,
     FingerMove,
     ProposedLeg,
@@ -47,7 +48,6 @@ _LAYER_M = 0.004
 _SPLINE_ERROR_M = 0.0003  # between the points of a trajectory that is sent
 _LEAST_RAMP_S = 0.05
 _SAMPLES = 2000
-_NOT_AS_ASKED = "the planner's steps are not those of the plan that was asked for"
 
 StrokeTask = Push | Slide
 
@@ -93,7 +93,7 @@ def certify_strokes(
     arm, steps, left = envelope.arm, list[Step](), list(tasks)
     here_rad, opening_m, around, handled = np.array(situation.start_rad), situation.opening_m, situation.around, None
     if not proposal or not isinstance(proposal[0], ProposedLeg):
-        raise RobotError(_NOT_AS_ASKED)
+        raise RobotError(NOT_AS_ASKED)
     for part in proposal:
         conditions = replace(around, opening_m=opening_span_m(arm, opening_m))
         if isinstance(part, ProposedLeg):
@@ -110,14 +110,14 @@ def certify_strokes(
                 part.width_m,
             )
         else:
-            raise RobotError(_NOT_AS_ASKED)
+            raise RobotError(NOT_AS_ASKED)
         steps.append(replace(step, handled=handled))
         if (stroke := step.conditions.stroke) and stroke.target:
             handled = stroke.target.name
         here_rad, around = step.trajectory.positions_rad[-1], replace(around, touched=None)
     path, verdict = combine(envelope, steps)
     if left and not verdict.rejected:
-        raise RobotError(_NOT_AS_ASKED)
+        raise RobotError(NOT_AS_ASKED)
     return Certificate(tuple(steps), True, path, verdict)
 
 

@@ -28,8 +28,8 @@ from armguard_mcp.model.rotations import Array
 
 TOUCH_SPEED_MPS = 0.01
 DOWN = (0.0, 0.0, -1.0)
+SQUARELY = 0.7  # the cosine of about 45 degrees
 
-_SQUARELY = 0.7  # the cosine of about 45 degrees
 _RUN_UP_M = 0.1  # a hand that is already at the surface has no direction to it, so the search starts further back
 _MET_M = 0.001
 _MOST_ADVANCES = 20
@@ -56,7 +56,7 @@ def aim(
         if link not in unsure and (found := _advance(link.hull_over(opening_m), poses[-1, 0], direction, surface))
     ]
     first = min(aims, key=lambda found: found.travel_m, default=None)
-    return first if first and first.inward @ direction >= _SQUARELY else None
+    return first if first and first.inward @ direction >= SQUARELY else None
 
 
 class TouchExemption:
@@ -109,7 +109,7 @@ class TouchExemption:
 
     def may_pass(self, outward: Array) -> bool:
         """Whether the face of the workspace box that has this normal lies toward a touchable surface ahead."""
-        return self._aim is not None and bool(outward @ self._aim.inward >= _SQUARELY)
+        return self._aim is not None and bool(outward @ self._aim.inward >= SQUARELY)
 
     def _comes_down_on(self, pair: Pair) -> bool:
         """Whether a pair is a finger or the load, and a support that is no higher than the one under the load.

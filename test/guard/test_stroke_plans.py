@@ -106,6 +106,16 @@ async def test_an_offset_that_is_no_push_is_refused(tmp_path, offset, why):
 SLIDES = {
     "free": ({}, {}, ""),
     "with repeated waypoints": ({}, {"waypoints": [each for each in WIPE["waypoints"] for _ in "ab"]}, ""),
+    "with waypoints that dither at the end": (
+        {},
+        {"waypoints": [*WIPE["waypoints"], *(point(0.5, y, 0) for y in (0.00015, 0.00007, 0))]},
+        "",
+    ),
+    "too hard for a slow zone": (
+        {"workspace.slow_zones": [{"name": "soft", "min": [0.3, -0.1, -0.1], "max": [0.6, 0.1, 0], "max_force_n": 8}]},
+        {},
+        "Use 2 to 4",
+    ),
     "over a zone that only the band's bottom nears": (zone([0.44, -0.1, -0.1], [0.46, 0.1, -0.02]), {}, "KEEP_OUT"),
     "on what may not be touched": ({"workspace.touchable": []}, {}, "workspace.touchable"),
     "in the air": ({}, {"waypoints": [point(0.4, 0, 0.3), point(0.5, 0, 0.3)]}, "flat side"),

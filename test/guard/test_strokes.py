@@ -2,12 +2,13 @@
 
 import asyncio
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from armguard_mcp.contract.wire import Failure
+from armguard_mcp.contract.wire import Answer, Failure
 from armguard_mcp.guard.manipulation.pilots import StrokePilot
 from armguard_mcp.guard.safety.ports import SceneListing
 from armguard_mcp.sim.dynamics import servos_of
@@ -101,6 +102,19 @@ async def test_a_slide_holds_its_force_round_a_corner_on_a_surface_that_is_highe
     first, last = (landed + int(is_past[landed:].argmax()) for is_past in (path_m[:, 1] > 0.003, path_m[:, 0] > 0.528))
     assert landed < first < last and np.abs(pressing_n[first:last] - 6).max() < 2.5
     assert path_m[-1, 2] > 0.07
+
+
+@at_true_timing({"approval.mode": "always"})
+async def test_what_is_said_of_a_slides_time_and_surface_is_true(bench):
+    plan = await bench.call("plan_slide", waypoints=[point(0.5, 0, 0.08), point(0.5, 0.01, 0.08)], force_n=5)
+    said = f"at least {plan['duration_s']:.1f} s (the part in contact goes by the force, for up to 120 s)"
+    challenge = await bench.call("execute_plan", forms=True, plan_id=plan["plan_id"])
+    assert f"It takes {said}." in plan["notes"] and f"Duration: {said}" in challenge.prompt
+    assert "5 N on floor" in challenge.prompt
+    began_s, answer = bench.robot.now_s(), Answer(challenge_id=challenge.challenge_id, decision="approved")
+    report = await bench.call("execute_plan", answer=answer, plan_id=plan["plan_id"])
+    took_s = float(re.search(r"done after (\S+) s", report["message"])[1])
+    assert plan["duration_s"] + 1 < took_s == pytest.approx(bench.robot.now_s() - began_s, abs=0.5)
 
 
 @at_true_timing()

@@ -31,6 +31,7 @@ class StepRunner:
         sent: Something has gone to the robot.
         halt: How the arm was stopped, if it was.
         remark: What the last stroke measured.
+        elapsed_s: How long the steps took.
     """
 
     kernel: Kernel
@@ -43,10 +44,11 @@ class StepRunner:
     sent: bool = False
     halt: Halt | None = None
     remark: str = ""
+    elapsed_s: float = 0.0
 
     async def run(self) -> None:
         """Raises the refusal of the first step, unless a stop caused it. That of a later step becomes a reason."""
-        activity, certificate = self.activity, self.plan.certificate
+        activity, certificate, began_s = self.activity, self.plan.certificate, self.kernel.robot.now_s()
         for self.number in range(1, len(certificate.steps) + 1):
             step = self.plan.certificate.steps[self.number - 1]
             try:
@@ -61,6 +63,7 @@ class StepRunner:
                     activity.interrupt(StopReason(StopCode.STEP_FAILED, str(error)))
             if activity.reasons or self.kernel.policy.dry_run:
                 break
+        self.elapsed_s = self.kernel.robot.now_s() - began_s
         if self.sent and certificate.has_steps and not activity.reasons:
             with contextlib.suppress(RobotError):  # the work is done, and the next plan looks again
                 await self.scene.refresh()

@@ -21,15 +21,14 @@ from armguard_mcp.guard.safety.steering import Steering
 from armguard_mcp.model.goals import point_text
 from armguard_mcp.model.objects import SceneObject
 from armguard_mcp.model.payload import object_label, shift_m
-from armguard_mcp.policy import Policy
 
 # The first of two pushes leaves the object about this close to where the second was planned to find it.
 _BETWEEN_PUSHES_M = 0.006
 
 
-def slide_forces_n(policy: Policy) -> tuple[float, float]:
-    """Return the least and the greatest force that a slide may hold. Friction comes on top of it."""
-    return FELT_N, policy.force.max_contact_force_n / 2
+def slide_forces_n(limit_n: float) -> tuple[float, float]:
+    """Return the least and the greatest force that a slide may hold under a force limit. Friction comes on top."""
+    return FELT_N, limit_n / 2
 
 
 class StrokeRun:

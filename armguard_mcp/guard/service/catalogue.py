@@ -39,7 +39,8 @@ def _bounds(policy: Policy, tool: Tool) -> dict[str, Schema]:
             "force_n": {"maximum": gripper.max_grasp_force_n},
         }
     if tool.name == "plan_slide":
-        return {"force_n": dict(zip(("minimum", "maximum"), slide_forces_n(policy), strict=True))}
+        forces_n = slide_forces_n(policy.force.max_contact_force_n)
+        return {"force_n": dict(zip(("minimum", "maximum"), forces_n, strict=True))}
     if tool.name == "plan_touch":
         return {"force_n": {"minimum": MIN_TOUCH_FORCE_N, "maximum": max_touch_force_n(policy)}}
     if tool.name == "declare_object":

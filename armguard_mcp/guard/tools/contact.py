@@ -24,11 +24,9 @@ _LEVEL_M = 0.001
 
 
 async def plan_slide(context: Context, call: Call, request: requests.PlanSlide) -> PlanSummary:
-    least_n, most_n = slide_forces_n(context.policy)
     _require_fit_for_contact(context)
     await context.scene.refresh()
-    if not least_n <= request.force_n <= most_n:
-        raise Refused(f"force_n {request.force_n:g} is outside the range of a slide. Use {least_n:g} to {most_n:g}")
+    _require_holdable(request.force_n, context.policy.force.max_contact_force_n, "a slide")
     slide, draft = (
         Slide(tuple(each.xyz for each in request.waypoints), request.force_n),
         Draft(context, requests.Scaled()),
@@ -36,7 +34,8 @@ async def plan_slide(context: Context, call: Call, request: requests.PlanSlide) 
     asked = draft.request()
     planned = replace(await context.worker.run(strokes.plan_slide, asked, slide), tasks=(slide,))
     ends = " to ".join(numbers(slide.waypoints_m[index]) for index in (0, -1))
-    return await _finish(context, call, draft, "slide", asked, planned, f"slide from {ends} m at {slide.force_n:g} N")
+    text = f"slide by {len(slide.waypoints_m)} waypoints from {ends} m, pressing with {slide.force_n:g} N"
+    return await _finish(context, call, draft, "slide", asked, planned, text)
 
 
 async def plan_push(context: Context, call: Call, request: requests.PlanPush) -> PlanSummary:
@@ -54,6 +53,13 @@ async def plan_push(context: Context, call: Call, request: requests.PlanPush) ->
         f"push {object_label(thing.name, thing.is_declared)} from {numbers(thing.position_m)} by {numbers((x, y, 0))} m"
     )
     return await _finish(context, call, draft, "push", asked, planned, text)
+
+
+def _require_holdable(force_n: float, limit_n: float, what: str) -> None:
+    least_n, most_n = slide_forces_n(limit_n)
+    if not least_n <= force_n <= most_n:
+        advice = f"Use {least_n:g} to {most_n:g}" if least_n <= most_n else f"A limit of {limit_n:g} N allows none"
+        raise Refused(f"force_n {force_n:g} is outside the range of {what}. {advice}")
 
 
 def _require_fit_for_contact(context: Context) -> None:
@@ -83,5 +89,10 @@ async def _finish(
     around = replace(asked.around, speed_override=asked.speed_override)
     situation = Situation(start_rad=asked.start_rad, opening_m=asked.opening_m, around=around, goal=asked.goal)
     certificate = await context.certifier.run(certify_strokes, situation, planned.tasks, proposal)
+    for step in certificate.steps:
+        if (stroke := step.conditions.stroke) and stroke.surface:
+            text += f" on {stroke.surface}"  # the waypoints may lie well above it
+            if limit_n := step.verdict.force_limit_n:
+                _require_holdable(stroke.force_n, limit_n, "a slide in that slow zone")
     story = "steps: " + ", ".join(step.name for step in certificate.steps)
     return draft.store(call, kind, certificate, text, (story, *notes))

@@ -12,7 +12,7 @@ from armguard_mcp.envelope.tasks import Task
 from armguard_mcp.errors import Refused
 from armguard_mcp.guard.calls import Call
 from armguard_mcp.guard.manipulation.touch import handling_force_n, max_touch_force_n
-from armguard_mcp.guard.safety.actions import Move
+from armguard_mcp.guard.safety.actions import Kind, Move
 from armguard_mcp.guard.safety.approvals import Need
 from armguard_mcp.guard.safety.loads import overloads, unyielded_load
 from armguard_mcp.guard.safety.plans import Plan
@@ -21,6 +21,7 @@ from armguard_mcp.guard.safety.snapshot import Snapshot
 from armguard_mcp.guard.service.context import Context
 from armguard_mcp.guard.timestamps import utc_text
 from armguard_mcp.guard.tools.frames import as_pose
+from armguard_mcp.guard.tools.prompts import duration
 from armguard_mcp.planning.pipeline import Pipeline
 from armguard_mcp.planning.requests import Goal, JointGoal, Planned, PlanningError, PlanRequest
 
@@ -184,6 +185,7 @@ class Draft:
             else "A motion awaits an answer, or got none"
         )
         notes = [
+            f"It takes {duration(kernel.policy, first.plan.certificate)}." if Kind.STROKE in first.kinds else None,
             self._load_note(first, now),
             self._context.scene.load_mismatch(),
             f"The operator's speed override is {override:g}." if override < 1 else None,

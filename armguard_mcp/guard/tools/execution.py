@@ -133,7 +133,7 @@ def _success_text(context: Context, runner: StepRunner, *, contact: bool) -> str
         where = f"{1000 * miss_m:.0f} mm from the goal{load}" if miss_m > AT_GOAL_M else where
     if not certificate.has_steps:
         return f"the arm is at rest {where}"
-    done = f"{plan.goal_text}: every step is done, and the arm is at rest {where}"
+    done = f"{plan.goal_text}: every step is done after {runner.elapsed_s:.1f} s, and the arm is at rest {where}"
     return ". ".join(filter(None, (done, runner.remark, context.scene.load_mismatch())))
 
 

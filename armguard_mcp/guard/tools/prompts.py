@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from armguard_mcp.contract.shapes import Violation
+from armguard_mcp.envelope.certify import Certificate
 from armguard_mcp.guard.safety.approvals import asks_for
 from armguard_mcp.guard.safety.jobs import ApprovedJob
 from armguard_mcp.guard.safety.latch import LatchState
@@ -21,11 +22,22 @@ ENDS_A_HALT = (
 )
 _STILL_ASK = "Plans still ask for: nearing people, a tilted load, a drop, a past collision, a joint near its limit"
 _TURN_SAMPLES = 50
-_QUOTED_NAMES = "Names in quotes come from the scene, and are unverified."
+_QUOTED_NAMES = "Names in quotes come from the scene or the agent, and are unverified."
 
 
 def numbers(values: Sequence[float], digits: int = 3) -> str:
     return "(" + ", ".join(f"{round(float(value), digits) + 0.0:.{digits}f}" for value in values) + ")"
+
+
+def duration(policy: Policy, certificate: Certificate) -> str:
+    """Only a single leg keeps to the time of its trajectory."""
+    planned, steps = f"{certificate.trajectory.duration_s:.1f} s", certificate.steps
+    if strokes := sum(bool(step.conditions.stroke) for step in steps):
+        return (
+            f"at least {planned} (the part in contact goes by the force, for up to "
+            f"{strokes * policy.motion.max_duration_s:g} s)"
+        )
+    return f"{planned} (plus the fingers' time, and a pause after each step)" if steps[1:] else planned
 
 
 def motion(policy: Policy, arm: Arm, plan: Plan) -> str:
@@ -46,7 +58,7 @@ def motion(policy: Policy, arm: Arm, plan: Plan) -> str:
         policy,
         f"APPROVE ROBOT MOTION on '{policy.robot.name}'?",
         f"Plan {plan.plan_id}: {plan.goal_text}",
-        f"Duration: {trajectory.duration_s:.1f} s, {len(trajectory.times_s)} waypoints",
+        f"Duration: {duration(policy, plan.certificate)}, {len(trajectory.times_s)} waypoints",
         f"Peak speed: {verdict.peak_speed_mps:.2f} m/s at the fastest point ({verdict.fastest_link or 'none moves'}), "
         f"{verdict.peak_tcp_speed_mps:.2f} m/s at the tool, {verdict.max_joint_velocity_ratio:.0%} of the joint limit",
         f"Joint travel: {verdict.max_joint_travel_rad:.2f} rad. Tool path length: {verdict.tcp_path_length_m:.3f} m",
