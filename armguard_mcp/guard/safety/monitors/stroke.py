@@ -20,7 +20,7 @@ FELT_N = 2.0
 """A lighter push is lost in the drift of a wrench."""
 _UNFELT_M = 0.005
 _SMOOTHING = 0.05
-_IMPACT_S = 0.15  # until then the arm's mass, not its controller, makes the force
+_IMPACT_S = 0.5  # until then the arm's mass and its joints' friction, not its controller, may make the force
 
 
 def pressing_n(arm: Arm, direction: tuple[float, ...], start: Snapshot, now: Snapshot) -> float | None:
@@ -88,9 +88,12 @@ class ContactKept(Monitor[Press]):
 
 
 class ArmGives(Monitor[Press]):
-    """Whatever the policy says, the arm must be measured to fall behind its command as the force first builds."""
+    """Whatever the policy says, the arm must be measured to part from its command as the force first builds.
 
-    _free_lag_m = 0.0
+    That may be either way: joints that stick hold the hand where it landed while the command backs off.
+    """
+
+    _lags_m = (0.0, 0.0)  # the least and the most since the hand was last free
     _pressing_since_s = math.inf
     _has_given = False
 
@@ -102,15 +105,16 @@ class ArmGives(Monitor[Press]):
         commanded, measured = self.arm.tcp_pose(np.array([_commanded_rad(self.action), joints.positions_rad]))
         lag_m = float((commanded - measured)[:3, 3] @ stroke.direction)
         if force_n < FELT_N / 4:
-            self._free_lag_m, self._pressing_since_s = lag_m, math.inf
+            self._lags_m, self._pressing_since_s = (lag_m, lag_m), math.inf
         if force_n < 0.75 * FELT_N:
             return None
-        given_m, self._pressing_since_s = lag_m - self._free_lag_m, min(self._pressing_since_s, now.now_s)
+        least_m, most_m = self._lags_m = min(self._lags_m[0], lag_m), max(self._lags_m[1], lag_m)
+        given_m, self._pressing_since_s = most_m - least_m, min(self._pressing_since_s, now.now_s)
         self._has_given = given_m >= LEAST_GIVE_M_PER_N * max(force_n, FELT_N)
         if self._has_given or now.now_s - self._pressing_since_s < _IMPACT_S:
             return None
         return StopReason(
             StopCode.TOO_STIFF,
-            f"the arm is too stiff to move in contact: it gave {1000 * max(given_m, 0.0):.2f} mm under {force_n:.1f} "
+            f"the arm is too stiff to move in contact: it gave {1000 * given_m:.2f} mm under {force_n:.1f} "
             "N, whatever force.give_m_per_n says",
         )
