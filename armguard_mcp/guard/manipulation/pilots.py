@@ -1,5 +1,6 @@
 """Choose the rates of a stroke from what is measured. The kernel keeps them in the band, so they are not trusted."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,7 @@ _BANDWIDTH_PER_S = 3.0
 _FORCE_BANDWIDTH_PER_S = 2.0
 _GIVES_M_PER_N = (5e-4, 3e-3)  # joints that stick make the arm seem stiffer than it is in motion
 _STANDS_AT_N = 2.0
+_STUCK_M, _STUCK_EXCESS_N = 3e-5, 1.5
 _SHARE_STEP = 0.03
 _CREEP_MPS = 0.002
 _LOOSE_M = 0.007
@@ -82,6 +84,7 @@ class SlidePilot(StrokePilot):
 
     _free_m = _give_m_per_n = 0.0
     _was_there = False
+    _tcp_m: Array | None = None
 
     def rates(self, place: Place, force_n: float, now: Snapshot) -> Rates:
         band, error_n = self.band, self.stroke.force_n - force_n
@@ -101,6 +104,10 @@ class SlidePilot(StrokePilot):
             self._give_m_per_n = float(np.clip((place.depth_m - self._free_m) / force_n, *_GIVES_M_PER_N))
         most = np.interp(place.along_s, *self._most_shares)
         share = min(most * (1 - abs(error_n) / _STANDS_AT_N), place.share + _SHARE_STEP)
+        before_m, self._tcp_m = self._tcp_m, self.arm.tcp_pose(now.joints.require().positions_rad)[:3, 3]
+        if error_n < 0 and (before_m is None or math.dist(before_m, self._tcp_m) < _STUCK_M):
+            # Stuck joints keep the force up while the command backs off, and the hand would jump off as they let go.
+            error_n = min(error_n + _STUCK_EXCESS_N, 0.0)
         return share, _FORCE_BANDWIDTH_PER_S * self._give_m_per_n * error_n
 
     @cached_property
