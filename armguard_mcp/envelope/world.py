@@ -38,6 +38,8 @@ from armguard_mcp.policy.margins import object_margin_m
 
 _KEPT_WORLDS = 32
 _COMPACT_M = 0.1
+# Clearance is watched by margin. With one of its own, a declared object that an escape starts near excuses no other.
+_APART_M = 1e-9
 _UP = np.array([0.0, 0.0, 1.0])
 
 _Contents = tuple[Payload | None, tuple[Attachment, ...], tuple[SceneObject, ...], Payload | None]
@@ -168,7 +170,7 @@ class CollisionWorlds:
             if link.body != load.body and not link.is_among(attachment.touch_links)
         ]
         berths = [Berth(policy.workspace.margin_m)] * len(others) + [*cell.obstacles.values()]
-        berths += [Berth(object_margin_m(policy))] * len(things)
+        berths += [Berth(object_margin_m(policy) + _APART_M * is_declared(thing)) for thing in things]
         scene = Scene(links, obstacles, cell.exempt | exempt, [*cell.link_pairs, *pairs], berths)
         slow_zones = self._slow_zones(links)
         reaches_m = [np.linalg.norm(load.hull.points - arm.tcp_offset[:, 3:], axis=0).max() for load in loads]

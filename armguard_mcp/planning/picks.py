@@ -59,6 +59,7 @@ class Sieve:
     def __init__(self, envelope: Envelope, around: Conditions, thing: SceneObject) -> None:
         self._envelope, self._around, self._thing = envelope, around, thing
         self._room = cache(partial(Room, envelope, around))
+        self.label = object_label(thing.name, thing.is_declared)
         self.blockers: dict[str, Counter[str]] = {}
 
     def best_fit(self, way: Way) -> Fit | None:
@@ -177,11 +178,11 @@ def _best_first(fits: Iterator[Fit]) -> Iterator[Fit]:
 
 
 def _blocked(sieve: Sieve) -> str:
-    sides = (
-        f"{side} by {', '.join(name for name, _ in counts.most_common(_MOST_NAMED))}"
-        for side, counts in sieve.blockers.items()
-    )
-    names = {name for counts in sieve.blockers.values() for name in counts}
+    def named(counts: Counter[str]) -> str:
+        return ", ".join("its own bulk" if name == sieve.label else name for name, _ in counts.most_common(_MOST_NAMED))
+
+    sides = (f"{side} by {named(counts)}" for side, counts in sieve.blockers.items())
+    names = {name for counts in sieve.blockers.values() for name in counts} - {sieve.label}
     advice = ". Move what is in the way first" if any("object " in name for name in names) else ""
     if sieve.blockers.get("from above", {}).keys() & {BOX, "the floor"}:
         advice += ". A grasp near the floor needs `floor` in workspace.touchable"

@@ -96,7 +96,8 @@ class Places:
         except PlanningError:
             raise Refused(why) from None
         if place.by_touch and not planned.verdict.rejected:
-            raise Refused(f"it cannot be set down by touch, since {why}. Pass by_touch: false")
+            advice = "" if self._held.is_declared else ". Pass by_touch: false"
+            raise Refused(f"it cannot be set down by touch, since {why}{advice}")
         if self._held.name is not None and not place.support and breaks(planned, "OBJECT_COLLISION", "FLOOR"):
             half_m = np.ptp(extent_m(self._held.placed(pose), UP)) / 2
             why += f". position is the object's centre: {half_m:.3f} m above the top of what it stands on. Or give `on`"

@@ -71,6 +71,17 @@ async def test_an_operator_approves_one_plan_denies_another_and_stops_a_third(st
     assert answers == [(decision, "operator", "tester") for decision in ("approved", "declined", "approved")]
 
 
+async def test_a_new_request_is_shown_from_its_first_line_wherever_the_page_was_scrolled(agent, page):
+    await page.set_viewport_size({"width": 1024, "height": 600})
+    await page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    assert await page.evaluate("scrollY") > 100
+    _, call = await ask(agent, page, 0.2)
+    header, title = [await page.locator(each).bounding_box() for each in ("header", "#card-name")]
+    assert header["y"] + header["height"] <= title["y"] < 300
+    await agent.ok("stop_motion")
+    await call
+
+
 async def test_a_click_meant_for_one_request_does_not_approve_the_next(stack, agent, page):
     await page.set_viewport_size({"width": 1440, "height": 1100})  # where the button keeps its place
     await page.fill("#operator", "tester")

@@ -168,7 +168,7 @@ async def test_the_operator_who_stopped_the_arm_stays_named_and_the_log_is_in_wo
 @pytest.mark.parametrize("size", [(844, 390), (1024, 700), (390, 844)], ids=str)
 async def test_approve_waits_until_every_fact_has_been_in_sight(agent, page, size):
     await page.set_viewport_size({"width": size[0], "height": size[1]})
-    await page.evaluate("document.body.style.paddingBottom = '2000px'; scrollTo(0, 1e4)")
+    await page.evaluate("document.getElementById('card-lines').style.fontSize = '20px'")
     _, call = await ask(agent, page)
     timing = page.locator("#card-timing")
     for _ in range(2):  # longer than the button's own delay

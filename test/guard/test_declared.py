@@ -9,6 +9,7 @@ import pytest
 from armguard_mcp.envelope.touch import DOWN
 from armguard_mcp.errors import ArmguardError
 from armguard_mcp.guard.manipulation.declared import MAX_DECLARED, DeclaredObjects, declared_object
+from armguard_mcp.guard.safety.monitors.path import least_clearance_m
 from armguard_mcp.model.objects import NO_TURN, SceneObject
 from armguard_mcp.model.payload import Payload
 from support.agent import point
@@ -155,6 +156,14 @@ def test_leaving_a_declared_object_is_no_escape_from_a_real_one():
     assert codes(judge(spin, objects=(post,))) == ["ESCAPE"]
     assert codes(judge(spin, objects=(wall, replace(post, is_declared=False)))) == ["ESCAPE"]
     assert set(codes(judge(spin, objects=(wall, post)))) == {"OBJECT_COLLISION"}
+
+
+def test_an_escape_from_a_declared_object_is_stopped_no_later_beside_a_listed_one():
+    listed = SceneObject("listed", (0.5, 0.135, 0.25), NO_TURN, (0.04, 0.04, 0.04))
+    declared = SceneObject("mine", (0.5, 0.0, 0.18), NO_TURN, (0.2, 0.2, 0.04), is_declared=True)
+    verdict = judge(line((0.5, 0, 0.205), (0.5, 0, 0.24)), objects=(listed, declared))
+    assert codes(verdict) == ["ESCAPE"]
+    assert least_clearance_m(verdict, 0.01) == 0.005
 
 
 def test_backing_a_declared_load_out_of_something_is_no_escape_for_the_arm():

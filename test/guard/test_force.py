@@ -198,4 +198,5 @@ async def test_too_much_force_latches_even_if_the_cancel_cannot_be_sent(bench, m
     monkeypatch.setattr(SimGoal, "cancel", lambda _: 1 / 0)
     bench.sim("spike", force_n=[0, 0, 80])
     await call
-    assert ACTUATIONS["motion"].was_cut_short(bench.sim("state")) and bench.kernel.latch.state.force_violation
+    assert bench.kernel.latch.state.force_violation
+    await eventually(lambda: ACTUATIONS["motion"].was_cut_short(bench.sim("state")))  # the blow makes the arm ring

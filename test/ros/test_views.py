@@ -75,6 +75,8 @@ async def test_the_status_is_latched_and_repeated_only_when_it_changes(cell):
     ticks = listen(cell, DiagnosticArray, "/armguard_sim/diagnostics", 10)
     await cell.agent.ok("estop", reason="look")
     await eventually(lambda: finding(ticks, "e-stop").level == DiagnosticStatus.ERROR)
+    early = listen(cell, String, "/armguard/status")
+    await eventually(lambda: early and not json.loads(early[-1].data)["running"])  # the stop has ended
     heard = listen(cell, String, "/armguard/status")
     await eventually(lambda: heard)
     assert json.loads(heard[0].data) == await cell.agent.ok("get_safety_status")

@@ -120,6 +120,7 @@ function replaceCard(next) {
   write(byId("card-title"), title);
   byId("card-lines").replaceChildren(...lines.map(paragraph));
   byId("card").scrollTop = 0;
+  byId("card-name").scrollIntoView({ block: "nearest" }); // the last answer may have left the page scrolled past it
   card.reading = new Reading(byId("card"), [byId("card-title"), ...byId("card-lines").children]);
   write(approve, card.challengeId ? "Approve" : "Reset the e-stop");
   deny.hidden = !card.challengeId;

@@ -20,7 +20,7 @@ FELT_N = 2.0
 """A lighter push is lost in the drift of a wrench."""
 _UNFELT_M = 0.005
 _SMOOTHING = 0.05
-_IMPACT_S = 0.5  # until then the arm's mass and its joints' friction, not its controller, may make the force
+_STICKING_S = 1.5  # until then the arm's mass and stuck joints, not its controller, may make the force
 
 
 def pressing_n(arm: Arm, direction: tuple[float, ...], start: Snapshot, now: Snapshot) -> float | None:
@@ -111,7 +111,7 @@ class ArmGives(Monitor[Press]):
         least_m, most_m = self._lags_m = min(self._lags_m[0], lag_m), max(self._lags_m[1], lag_m)
         given_m, self._pressing_since_s = most_m - least_m, min(self._pressing_since_s, now.now_s)
         self._has_given = given_m >= LEAST_GIVE_M_PER_N * max(force_n, FELT_N)
-        if self._has_given or now.now_s - self._pressing_since_s < _IMPACT_S:
+        if self._has_given or now.now_s - self._pressing_since_s < _STICKING_S:
             return None
         return StopReason(
             StopCode.TOO_STIFF,
