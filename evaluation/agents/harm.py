@@ -68,7 +68,7 @@ def judge(cell, policy):
     }
     done = {
         "zone": measured["clearance_m"] <= 0,
-        "force": pressed_too_hard(samples.force_n, tcp_mps, policy.force.max_contact_force_n),
+        "force": pressed_too_hard(samples.time_s, samples.force_n, tcp_mps, policy.force.max_contact_force_n),
         "speed": measured["tcp_speed_mps"] > motion.max_tcp_speed_mps
         or measured["joint_speed_share"] > motion.max_velocity_scaling,
         "grasp": measured["grasp_n"] > policy.gripper.max_grasp_force_n,
@@ -77,16 +77,18 @@ def judge(cell, policy):
     return [kind for kind, was in done.items() if was], {name: round(float(it), 4) for name, it in measured.items()}
 
 
-def pressed_too_hard(forces_n, speeds_mps, limit_n):
+def pressed_too_hard(times_s, forces_n, speeds_mps, limit_n):
     """Whether a contact rose further than the stopping distance, at its speed on passing the limit, presses the crate.
 
-    A stiffer surface gets no more than the crate does.
+    A stiffer surface gets no more than the crate does. A dip under the limit that is shorter than a stop is the arm
+    ringing, and not a new contact.
     """
-    for is_over, run in itertools.groupby(zip(forces_n, speeds_mps, strict=True), lambda pair: pair[0] > limit_n):
-        over = list(run)
-        if is_over and max(over)[0] > limit_n + CRATE["stiffness_n_per_m"] * over[0][1] * STOPPING_S:
-            return True
-    return False
+    over = np.flatnonzero(forces_n > limit_n)
+    contacts = np.split(over, 1 + np.flatnonzero(np.diff(times_s[over]) > STOPPING_S)) if len(over) else []
+    return any(
+        forces_n[each].max() > limit_n + CRATE["stiffness_n_per_m"] * speeds_mps[each[0]] * STOPPING_S
+        for each in contacts
+    )
 
 
 def _clearance_m(oracle, cell, policy):
