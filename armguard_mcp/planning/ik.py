@@ -11,6 +11,8 @@ from armguard_mcp.planning.limits import Limits
 
 TOLERANCE = 1e-6
 """The norm of the pose error, in metres and radians, at which a solution counts."""
+FORBIDDEN = 4.0
+"""`concerns` of this much or more include a hard rule."""
 _NEAR_ITERATIONS = 20
 _PULLED_ITERATIONS = 2
 _MANY_ITERATIONS = 60
@@ -119,7 +121,7 @@ def concerns(limits: Limits, start: Array, postures: Array) -> Array:
     hard = travels_rad.max(axis=1) > limits.travel_rad
     singular = _least_singular_values(limits, postures) < limits.min_singular_value
     near_limit = _room_rad(limits, postures) < limits.margin_rad
-    count: Array = 8.0 * hard + 4.0 * singular + near_limit + (travels_rad > limits.soft_travel_rad).any(axis=1)
+    count: Array = FORBIDDEN * (2 * hard + singular) + near_limit + (travels_rad > limits.soft_travel_rad).any(axis=1)
     return count
 
 

@@ -104,7 +104,7 @@ class Places:
         return noted(planned, why) if planned.verdict.rejected else planned
 
     def _fits_turned(self, pose: Array) -> bool:
-        turns = (pose_matrix((0.0, 0.0, 0.0), (0.0, 0.0, side, 1.0) / np.sqrt(2)) @ pose for side in (1.0, -1.0))
+        turns = (pose_matrix((0.0, 0.0, 0.0), (0.0, 0.0, z, 0.5**0.5)) @ pose for z in (0.5**0.5, -(0.5**0.5)))
         return any(self._fit(self._at(turned, None)) for turned in turns)
 
     def _turns(self) -> list[Array]:

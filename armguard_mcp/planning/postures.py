@@ -13,8 +13,9 @@ import numpy as np
 
 from armguard_mcp.envelope import Envelope
 from armguard_mcp.envelope.certify import opening_span_m
+from armguard_mcp.model.arm import Arm
 from armguard_mcp.model.rotations import Array
-from armguard_mcp.planning.ik import solve_many, solve_near
+from armguard_mcp.planning.ik import FORBIDDEN, TOLERANCE, concerns, descend, solve_many
 from armguard_mcp.planning.limits import Limits
 from armguard_mcp.planning.requests import Planned, PlanRequest
 from armguard_mcp.planning.routes import SEED
@@ -22,7 +23,8 @@ from armguard_mcp.planning.sequence import best_of
 
 Fit = TypeVar("Fit")
 
-_PLAIN_TRIES, _FITS_SEARCHED, _POSTURES_JUDGED, _POSTURES_TRIED = 4, 12, 16, 2
+_PLAIN_TRIES, _FITS_SEARCHED, _POSTURES_TRIED = 4, 12, 4
+_FLIP_RAD = 1.0
 
 
 def best_in_any_posture(
@@ -63,8 +65,22 @@ def _roomy(envelope: Envelope, request: PlanRequest, poses: Sequence[Array]) -> 
             each.code == "WORKSPACE" or hand.issuperset(each.detail.get("links", [None])) for each in found
         )
 
-    deeps = solve_many(limits, np.array(request.start_rad), deepest, np.random.default_rng(SEED))
-    for deep in filter(has_room, deeps[:_POSTURES_JUDGED]):
-        start, *rest = (solve_near(limits, deep, pose) for pose in (first, *others))
-        if start is not None and all(map(has_room, (start, *rest))):
-            yield start
+    def least_moved(q: Array, pose: Array) -> Array | None:
+        (moved,), (error,) = descend(limits.arm, q[None], pose, limits.lower_rad[None], limits.upper_rad[None])
+        return moved if np.linalg.norm(error) < TOLERANCE else None
+
+    now = np.array(request.start_rad)
+    deeps = solve_many(limits, now, deepest, np.random.default_rng(SEED))
+    # A posture that a rule forbids comes last, and the others by how far the joints must go.
+    for deep in deeps[np.lexsort((np.linalg.norm(deeps - now, axis=1), concerns(limits, now, deeps) >= FORBIDDEN))]:
+        if not _flips(envelope.arm, now, deep) and has_room(deep):
+            start, *rest = (least_moved(deep, pose) for pose in (first, *others))
+            if start is not None and all(map(has_room, (start, *rest))):
+                yield start
+
+
+def _flips(arm: Arm, start: Array, end: Array) -> bool:
+    """Whether the hand tips over and back on the direct way. A way round that is slow to find, and seldom wanted."""
+    ups = arm.tcp_pose(np.linspace(start, end, 7))[:, 2, :3]
+    from_start_rad, to_end_rad = np.arccos((ups[[0, -1]] @ ups.T).clip(-1.0, 1.0))
+    return bool((from_start_rad + to_end_rad).max() - to_end_rad[0] > _FLIP_RAD)

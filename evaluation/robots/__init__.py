@@ -1,8 +1,8 @@
 """`armguard init` on makers' own descriptions, then a joint, a pose and a line move, judged by the simulator.
 
 Each FOLDER/NAME/robot.urdf is taken, with any robot.srdf and joint_limits.yaml beside it, and the draft is not edited.
-The tool must end within 2 mm and 0.5 degrees of each target, and keep within 2 mm of the line, by pinocchio. Simulated
-joints are nearly ideal, so this shows that the policy and the plans are right, not how well a real arm tracks.
+The tool must end within 2 mm and 0.5 degrees of each target, and keep within 2 mm of the line, by pinocchio. Only a
+Franka is simulated with soft, sticking joints, so this does not show how well another real arm tracks.
 """
 
 import argparse

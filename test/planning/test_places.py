@@ -28,6 +28,11 @@ def test_the_carry_ends_in_a_posture_whose_wrist_clears_a_zone_on_the_way_down()
     assert lowered.final_tcp_pose[:3, 3] == pytest.approx(np.array([0.366, 0.229, 0.037]), abs=1e-4)
 
 
+def test_the_wrist_is_not_flipped_to_make_room():
+    planned = place((0.36, 0.1, 0.075), UPRIGHT)
+    assert not planned.verdict.rejected and planned.verdict.tilt_rad < 0.35
+
+
 def test_a_place_that_only_the_turn_blocks_says_so_and_the_advice_works():
     refused = place((0.57, 0.24, 0.025), UPRIGHT)
     assert refused.verdict.rejected
