@@ -44,6 +44,7 @@ _ONLY_LARGE = {"LARGE_MOTION", "LONG_SWEEP"}
 _ARCHES_M = (0.0, 0.08, 0.2)
 _ARCH_BLEND_M = 0.04
 _NOTABLE_SAG_M = 0.003
+_PUSH_ERROR_M = 0.005
 
 
 class Steps:
@@ -51,6 +52,7 @@ class Steps:
 
     Attributes:
         sag_m: How far the load hangs below its commanded path. A free leg leaves that much more room beneath it.
+        pushed: The name of an object that an earlier push may leave a little off. A free leg gives it more room.
     """
 
     def __init__(self, arm: Arm, envelope: Envelope, plan: Plan, request: PlanRequest) -> None:
@@ -58,6 +60,7 @@ class Steps:
         self._next = replace(request, fingers_still=True)
         self._steps: list[Leg | Grip] = []
         self.sag_m = 0.0
+        self.pushed: str | None = None
 
     @property
     def tcp_pose(self) -> Array:
@@ -66,7 +69,9 @@ class Steps:
 
     def is_in_the_open(self) -> bool:
         """Whether everything keeps the margin here, so that a leg may set out in any direction."""
-        return bool(self._envelope.clear_postures(np.array(self._next.start_rad), self._sagging(self._conditions()))[0])
+        return bool(
+            self._envelope.clear_postures(np.array(self._next.start_rad), self._with_slack(self._conditions()))[0]
+        )
 
     def set_out(self, *, must_rise: bool = False) -> None:
         """Rise, unless the hand is in the open."""
@@ -84,12 +89,12 @@ class Steps:
             return
         goal = PoseGoal(tuple(pose[:3, 3].tolist()), tuple(quaternion_xyzw(pose).tolist()))
         end = goal if posture_rad is None else JointGoal(tuple(posture_rad.tolist()))
-        leg = self._leg(name, end, self._sagging(self._next.around))
+        leg = self._leg(name, end, self._with_slack(self._next.around))
         if leg.planned.verdict.rejected and leg.request.around != self._next.around:
             leg = self._leg(name, end, self._next.around)
         for arch_m in _ARCHES_M if end is goal and self._next.around.held and _is_poor(leg.planned) else ():
             try:
-                arched = self._leg(name, self._arch(goal, arch_m), self._sagging(self._next.around))
+                arched = self._leg(name, self._arch(goal, arch_m), self._with_slack(self._next.around))
             except PlanningError:
                 continue
             if not _is_poor(arched.planned):
@@ -136,8 +141,8 @@ class Steps:
 
     def _add(self, leg: Leg) -> None:
         planned, around = leg.planned, self._next.around
-        if leg.request.around != around:  # the verdict must be on the load as it is
-            conditions = replace(planned.conditions, held=around.held)
+        if leg.request.around != around:  # the verdict must be on the load and the objects as they are
+            conditions = replace(planned.conditions, held=around.held, objects=around.objects)
             verdict = self._envelope.judge(planned.trajectory, conditions)
             leg = Leg(
                 leg.name, replace(leg.request, around=around), replace(planned, verdict=verdict, conditions=conditions)
@@ -152,8 +157,15 @@ class Steps:
         top_m = max(z, to_z) + by_m
         return LineGoal((PoseGoal((x, y, top_m)), PoseGoal((to_x, to_y, top_m), goal.xyzw), goal), _ARCH_BLEND_M)
 
-    def _sagging(self, around: Conditions) -> Conditions:
-        """The same, with a box for the load that holds it wherever it may hang."""
+    def _with_slack(self, around: Conditions) -> Conditions:
+        """The same, with boxes that hold the load wherever it may hang, and a pushed object wherever it may end."""
+        objects = (
+            replace(each, size_m=tuple(m + 2 * _PUSH_ERROR_M for m in each.size_m), shapes=())
+            if each.name == self.pushed
+            else each
+            for each in around.objects
+        )
+        around = replace(around, objects=tuple(objects))
         if (held := around.held) is None or self.sag_m < _NOTABLE_SAG_M:
             return around
         down_m = -self.sag_m * self.tcp_pose[2, :3]

@@ -176,6 +176,7 @@ def _stroke(
     arm, envelope, request = pipeline.arm, pipeline.envelope, before.request
     above_m = min(_ABOVE_M, envelope.policy.motion.max_cartesian_step_m)
     steps = Steps(arm, envelope, pipeline.plan, request)
+    steps.pushed = task.thing.name if isinstance(task, Push) and before.parts else None
     steps.set_out()
     steps.travel("approach", pose_matrix(above_m * away) @ pose)
     if opening_m is not None and abs(opening_m - (request.opening_m or 0.0)) > OPENING_TOLERANCE_M / 2:

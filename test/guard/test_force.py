@@ -18,8 +18,8 @@ TWO_KG_N = 19.6
 
 
 @pytest.fixture
-async def bench(tmp_path):
-    async with Bench(tmp_path, WITH_SKILL, speed=4).running() as bench:
+async def bench(request, tmp_path):
+    async with Bench(tmp_path, WITH_SKILL | getattr(request, "param", {}), speed=4).running() as bench:
         yield bench
 
 
@@ -113,6 +113,14 @@ async def test_too_much_torque_ends_a_motion_and_counts_as_a_force_violation(ben
     status = await bench.call("get_safety_status")
     assert ACTUATIONS["motion"].was_cut_short(bench.sim("state"))
     assert status["last_violation"]["code"] == code and status["force_violation_latched"]
+
+
+@pytest.mark.parametrize("bench", [{"force.max_joint_torques_nm": [2.0, *[20.0] * 6]}], indirect=True)
+async def test_a_joints_own_limit_stops_a_push_on_the_hand_that_is_under_the_force_limit(bench):
+    call = await ACTUATIONS["motion"].start(bench)
+    bench.sim("push", force_n=[0, 12, 0], duration_s=1.0)
+    assert "JOINT_TORQUE_LIMIT: the external torque at fr3_joint1" in (await call).error
+    assert bench.kernel.latch.state.force_violation
 
 
 @pytest.mark.parametrize("moves_m", [[0.04], [0.008, 0.04]], ids=["in one move", "from a lighter contact"])
