@@ -80,8 +80,16 @@ class Agent:
 @contextlib.asynccontextmanager
 async def agent_on(server, human=None, mode=MODERN):
     """Connect to a server, a transport or `StdioServerParameters`. With no human, the client has no elicitation."""
-    async with Client(server, mode=mode, elicitation_callback=human) as client:
-        yield Agent(client, human)
+    try:
+        async with Client(server, mode=mode, elicitation_callback=human) as client:
+            yield Agent(client, human)
+    except ExceptionGroup as group:
+        raise _sole_error(group) from None
+
+
+def _sole_error(error):
+    """The SDK wraps an error in groups, which leave its message out of pytest's summary."""
+    return _sole_error(error.exceptions[0]) if isinstance(error, ExceptionGroup) and not error.exceptions[1:] else error
 
 
 def point(x, y, z):

@@ -137,6 +137,7 @@ class Stack:
         await self.sees_arm()
         self.desk.ask("estop", reason="between tests")  # it releases what the guard had activated
         self.reset_latch()
+        self._forget()
         if self.status()["every_motion_asks"]:
             async with self.connect(Human()) as agent:
                 await agent.execute(await agent.plan_joint(0, 0.0))
@@ -171,6 +172,13 @@ class Stack:
 
     async def until_still(self):
         return await eventually(lambda: not (s := self.sim.send("state"))["moving"] and not s["goal_id"] and s)
+
+    def _forget(self):
+        """Clear what the guard remembers of the cell as it was, such as a load that a reset took from the hand."""
+        if objects := self.desk.ask("remembered_objects")["objects"]:
+            self.desk.ask("forget_objects", seen=objects, operator="tester")
+        if collisions := self.status()["past_collisions"]:
+            self.desk.ask("forget_collisions", seen=collisions, operator="tester")
 
     def _problems(self, status):
         lasting = ("wrench is blank", "no server for")  # a posture or a policy causes these, so no wait ends them

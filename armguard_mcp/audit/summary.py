@@ -114,6 +114,9 @@ class _Story:
             "job_end": self._job_end,
             "collision": lambda _: self._collisions.add("remembered"),
             "collisions_forgotten": self._collisions_forgotten,
+            "objects_forgotten": lambda record: self._gaps.add(
+                "objects cleared by an operator", len(record["objects"])
+            ),
             "operator_stop": lambda _: self._stoppers.add("stops by an operator"),
             "stop_escalated": lambda _: self._stoppers.add("ESCALATED"),
             "uncommanded_motion": lambda _: self._gaps.add("the arm was moved by others"),

@@ -66,6 +66,12 @@ def _parser() -> argparse.ArgumentParser:
     forget.add_argument("--operator", required=True, type=_name, metavar="NAME", help="your name, for the audit log")
     forget.set_defaults(run=lambda options: commands.forget_collisions(options.state_dir, options.operator))
 
+    objects = subparsers.add_parser(
+        "forget-objects", parents=[located], help="show the objects that were moved or declared, and clear them"
+    )
+    objects.add_argument("--operator", required=True, type=_name, metavar="NAME", help="your name, for the audit log")
+    objects.set_defaults(run=lambda options: commands.forget_objects(options.state_dir, options.operator))
+
     console = subparsers.add_parser("console", parents=[located], help="open the operator's page in a browser")
     console.add_argument("--port", type=_port, default=0, help="on 127.0.0.1; default: any free one")
     console.add_argument("--no-browser", action="store_true", help="only serve, and keep the link out of the output")

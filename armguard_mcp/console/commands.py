@@ -1,4 +1,4 @@
-"""`armguard status`, `estop`, `reset`, `end-job` and `forget-collisions`."""
+"""`armguard status`, `estop`, `reset`, `end-job`, `forget-collisions` and `forget-objects`."""
 
 import json
 import sys
@@ -72,16 +72,28 @@ def end_job(state_dir: Path | None, operator: str) -> int:
 
 def forget_collisions(state_dir: Path | None, operator: str) -> int:
     desk = only_desk(state_dir)
-    if not (seen := desk.ask("status")["safety"]["past_collisions"]):
-        print("No collision is remembered.")
+    seen = desk.ask("status")["safety"]["past_collisions"]
+    outcome = "plans may pass there unasked. Check that each place is clear"
+    return _forget(desk, "collision", "The arm has hit something at:", seen, outcome, operator)
+
+
+def forget_objects(state_dir: Path | None, operator: str) -> int:
+    desk = only_desk(state_dir)
+    seen = desk.ask("remembered_objects")["objects"]
+    outcome = "the guard goes by the scene alone. Check that the cell is as the scene lists it"
+    return _forget(desk, "object", "Beside the scene, the guard remembers:", seen, outcome, operator)
+
+
+def _forget(desk: Desk, kind: str, heading: str, seen: list[str], outcome: str, operator: str) -> int:
+    if not seen:
+        print(f"No {kind} is remembered.")
         return 0
-    print("The arm has hit something at:", *(f"  {one_line(text)}" for text in seen), sep="\n")
-    print("Once these are forgotten, plans may pass there unasked. Check that each place is clear.")
+    print(heading, *(f"  {one_line(text)}" for text in seen), f"Once these are forgotten, {outcome}.", sep="\n")
     if not _confirmed("forget them"):
         print("Not forgotten.")
         return 1
-    desk.ask("forget_collisions", seen=seen, operator=one_line(operator))
-    print(f"{len(seen)} collision(s) forgotten.")
+    desk.ask(f"forget_{kind}s", seen=seen, operator=one_line(operator))
+    print(f"{len(seen)} {kind}(s) forgotten.")
     return 0
 
 

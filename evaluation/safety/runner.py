@@ -62,6 +62,4 @@ async def run_requests(kind, only="", robot="fr3", **stack_options):
 
 
 def _describe(error):
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
     return f"{error!r} at: {traceback.extract_tb(error.__traceback__)[-1].line}"

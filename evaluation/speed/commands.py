@@ -36,6 +36,7 @@ def arguments(stack):
         "reset": [*located, *OPERATOR],
         "end-job": located,
         "forget-collisions": [*located, *OPERATOR],
+        "forget-objects": [*located, *OPERATOR],
         "console": [*located, "--no-browser"],
         "watch": [*located, *OPERATOR],
         "init": [

@@ -1,4 +1,4 @@
-"""An approved job and the remembered collisions: in the page, the commands, the summary and the playback."""
+"""An approved job, and the remembered collisions and objects: in the page, the commands, the summary, the playback."""
 
 import asyncio
 
@@ -119,3 +119,18 @@ async def test_forget_collisions_takes_only_a_yes_typed_for_the_places_shown(sta
         asking.type(answer)
         await asking.expect(told)
         assert stack.status()["past_collisions"] == left
+
+
+async def test_forget_objects_shows_them_and_takes_a_typed_yes(stack, agent, command, terminal, armguard):
+    assert "No object is remembered" in (await command("forget-objects", "--operator", "ada")).stdout
+    await agent.ok("declare_object", name="mine", position=point(0.3, -0.3, 0.025), size=point(0.05, 0.05, 0.05))
+    asking = terminal("forget-objects", "--operator", "ada", "--state-dir", stack.state_dir)
+    await asking.expect('declared object "mine" at (0.3, -0.3, 0.025) m')
+    await asking.expect("Type yes")
+    asking.type("yes\n")
+    await asking.expect("1 object(s) forgotten")
+    assert "mine" not in [each["name"] for each in (await agent.ok("list_objects"))["objects"]]
+    assert (
+        "objects cleared by an operator"
+        in (await asyncio.to_thread(armguard, "audit", "summary", stack.state_dir)).stdout
+    )

@@ -114,6 +114,18 @@ def test_a_moved_object_is_remembered_until_the_scene_has_news_of_it(moved, at_r
     assert moved.corrected(later) == known
 
 
+@pytest.mark.parametrize(
+    ("on_the_way", "at_release", "known"),
+    [((box("cube", *RED_M, 0.1),), (CUBE,), (CUBE,)), ((box("cube", *RED_M, 0.1),), (), (PUT,)), ((), (CUBE,), (PUT,))],
+    ids=["followed and put back", "followed and lost", "hidden for a time"],
+)
+def test_a_scene_that_followed_a_load_is_believed_if_it_shows_it_back_in_place(moved, on_the_way, at_release, known):
+    for listed in (on_the_way, at_release):
+        moved.review(SceneListing(listed, "run"))
+    moved.release(PUT, at_release, came_along=True)
+    assert moved.corrected(at_release) == known
+
+
 @pytest.mark.parametrize(("server", "known"), [("run", box("cube", 0.6, 0.0, 0.025)), ("another run", CUBE)])
 def test_an_object_that_was_moved_twice_is_remembered_over_a_restart_of_the_guard_alone(moved, tmp_path, server, known):
     moved.release(PUT, (CUBE,), came_along=True)

@@ -46,6 +46,9 @@ class DeclaredObjects:
     def remove(self, name: str) -> None:
         self._keep(tuple(each for each in self.all if each.name != name))
 
+    def forget(self) -> None:
+        self._keep(())
+
     def close(self) -> None:
         self._file.close()
 

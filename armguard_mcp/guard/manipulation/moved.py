@@ -49,6 +49,7 @@ class MovedObjects:
     def __init__(self, path: Path) -> None:
         self._file = StoredFile(path)
         self._taken: _Moved | None = None
+        self._is_followed = False
         stored = self._file.read(_Stored(server="", moved=[]), "Make the scene show every object, then delete the file")
         self._server = stored.server
         self._moved = [
@@ -57,13 +58,19 @@ class MovedObjects:
         ]
 
     @property
-    def names(self) -> list[str]:
-        return [each.thing.name for each in self._moved]
+    def things(self) -> Objects:
+        """Each where it was set down."""
+        return tuple(each.thing for each in self._moved)
 
     def review(self, listing: SceneListing) -> None:
         """Forget whatever the scene has news of."""
         is_same_run, self._server = listing.server == self._server, listing.server
         self._keep([each for each in self._moved if is_same_run and each.stands(listing.objects)])
+        if (taken := self._taken) and not taken.stands(listing.objects):
+            self._is_followed |= bool(not_among(_boxes_named(listing.objects, taken.thing.name), taken.namesakes))
+
+    def forget(self) -> None:
+        self._keep([])
 
     def corrected(self, listed: Objects) -> Objects:
         """The scene's objects, with each that was moved where it was set down."""
@@ -71,12 +78,13 @@ class MovedObjects:
         for each in self._moved:
             if each.outdated and (entry := _entry_for(each.outdated, objects)):
                 objects.remove(entry)
-        return (*objects, *(each.thing for each in self._moved))
+        return (*objects, *self.things)
 
     def take(self, thing: SceneObject, listed: Objects) -> None:
         """The fingers have closed on one of the corrected objects."""
         first_time = _Moved(thing, _box(thing), _boxes_named(listed, thing.name))
         self._taken = next((each for each in self._moved if each.thing == thing), first_time)
+        self._is_followed = False
 
     def place_left(self, objects: Objects) -> SceneObject | None:
         """The one of the corrected objects that shows the taken one where it was taken, if any still does."""
@@ -90,7 +98,9 @@ class MovedObjects:
         is_outdated = came_along and taken.outdated and _entry_for(taken.outdated, listed)
         moved = _Moved(thing, taken.outdated if is_outdated else None, taken.namesakes)
         others = [each for each in self._moved if not (came_along and each is taken)]
-        self._keep([*others, moved] if moved.stands(listed) else others)
+        # A scene that showed the object on its way is believed, even if it shows it back where it was taken.
+        is_known = self._is_followed and _boxes_named(listed, thing.name)
+        self._keep([*others, moved] if moved.stands(listed) and not is_known else others)
 
     def close(self) -> None:
         self._file.close()

@@ -80,6 +80,11 @@ class SceneState:
         return self._objects + self.declared.all
 
     @property
+    def remembered(self) -> tuple[SceneObject, ...]:
+        """The objects that only the guard knows to be where they are: those it has moved, and the declared ones."""
+        return self._moved.things + self.declared.all
+
+    @property
     def age_s(self) -> float | None:
         """How long ago the objects were read, if they ever were."""
         return self._robot.now_s() - self._read_s if self._listing else None
@@ -169,6 +174,12 @@ class SceneState:
             self._moved.release(thing, self._listed(), came_along=came_along)
             self._objects = self._moved.corrected(self._listed())
 
+    def forget_remembered(self) -> None:
+        """Go by the scene alone again."""
+        self._moved.forget()
+        self.declared.forget()
+        self._objects = self._listed()
+
     def load_mismatch(self) -> str | None:
         """Say so if the scene does not bear out what the hand is taken to hold."""
         held = self._load.payload(self.hand.view().state)
@@ -189,7 +200,8 @@ class SceneState:
         if listing and self._listing and listing.server != self._listing.server:
             kept = {each.name for each in (*listing.objects, *(each.thing for each in listing.attached))}
             known = (*self._objects, *(each.thing for each in self._listing.attached))
-            if lost := tuple(dict.fromkeys([*(e.name for e in known if e.name not in kept), *self._moved.names])):
+            gone = (*(each for each in known if each.name not in kept), *self._moved.things)
+            if lost := tuple(dict.fromkeys(each.name for each in gone)):
                 self._losses, self._last_lost = self._losses + 1, lost
         if listing:
             self._moved.review(listing)

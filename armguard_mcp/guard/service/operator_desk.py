@@ -46,7 +46,7 @@ OperatorName = Annotated[str, AfterValidator(_visible)]
 
 
 class _Plain(BaseModel):
-    op: Literal["status", "stop", "reset_prompt", "cell", "forms", "attach"]
+    op: Literal["status", "stop", "reset_prompt", "remembered_objects", "cell", "forms", "attach"]
 
 
 class _Estop(BaseModel):
@@ -81,10 +81,10 @@ class _EndJob(BaseModel):
     operator: str = ""
 
 
-class _ForgetCollisions(BaseModel):
-    """`seen` holds the lines of the status that the operator was shown, so that no newer collision is forgotten."""
+class _Forget(BaseModel):
+    """`seen` holds the lines that the operator was shown, so that nothing newer is forgotten."""
 
-    op: Literal["forget_collisions"]
+    op: Literal["forget_collisions", "forget_objects"]
     seen: list[str]
     operator: OperatorName
 
@@ -94,7 +94,7 @@ class _ReadPlan(BaseModel):
     plan_id: str
 
 
-_Request = _Plain | _Estop | _Reset | _Answer | _Withdraw | _EndJob | _ForgetCollisions | _ReadPlan
+_Request = _Plain | _Estop | _Reset | _Answer | _Withdraw | _EndJob | _Forget | _ReadPlan
 _REQUEST: TypeAdapter[_Request] = TypeAdapter(Annotated[_Request, Field(discriminator="op")])
 
 
@@ -150,11 +150,15 @@ class OperatorDesk:
                 )
             case _EndJob():
                 kernel.jobs.end("an operator ended it", operator=one_line(request.operator, 80) or None)
-            case _ForgetCollisions():
+            case _Forget(op="forget_collisions"):
                 if request.seen != safety_status(kernel).past_collisions:
                     raise Refused("the collisions have changed since they were shown. Look at them, and try again")
                 kernel.audit.record("collisions_forgotten", collisions=request.seen, operator=request.operator)
                 self._context.scene.hits.forget()
+            case _Forget():
+                self._forget_objects(request)
+            case _Plain(op="remembered_objects"):
+                return {"objects": self._views.remembered_objects()}
             case _ReadPlan():
                 return self._views.plan(request.plan_id)
             case _Plain(op="stop"):
@@ -176,6 +180,17 @@ class OperatorDesk:
             case _Plain(op="forms"):
                 return self._views.forms()
         return self._views.status()
+
+    def _forget_objects(self, request: _Forget) -> None:
+        scene = self._context.scene
+        if running := next(filter(None, self._kernel.activities.slots.values()), None):
+            raise Refused(f"{running.label} is running. Wait until it ends, or stop it")
+        if (held := scene.view()[2].held) and any(each.name == held.name for each in scene.remembered):
+            raise Refused(f"{held.label} is in the hand. Have it set down first")
+        if request.seen != self._views.remembered_objects():
+            raise Refused("the objects have changed since they were shown. Look at them, and try again")
+        self._kernel.audit.record("objects_forgotten", objects=request.seen, operator=request.operator)
+        scene.forget_remembered()
 
     async def _reset(self, request: _Reset) -> None:
         kernel = self._kernel

@@ -13,6 +13,7 @@ import numpy as np
 from armguard_mcp.contract.wire import new_id
 from armguard_mcp.envelope import Conditions, Envelope
 from armguard_mcp.envelope.certify import Step
+from armguard_mcp.envelope.verdict import xyz
 from armguard_mcp.errors import Refused
 from armguard_mcp.guard.safety.approvals import Prompt
 from armguard_mcp.guard.safety.loads import force_limit_n
@@ -70,6 +71,10 @@ class OperatorViews:
             "runs_left": job.runs_left,
             "left_s": round(self._kernel.jobs.left_s),
         }
+
+    def remembered_objects(self) -> list[str]:
+        things = self._context.scene.remembered
+        return [f"{object_label(each.name, each.is_declared)} at {xyz(each.position_m)} m" for each in things]
 
     def cell(self) -> Message:
         urdf = self._context.arm.urdf
