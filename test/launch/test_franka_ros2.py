@@ -104,6 +104,18 @@ async def test_a_push_on_the_upper_arm_that_only_the_joint_torques_show_halts_th
     await witness.assert_stopped_short()
 
 
+async def test_a_slide_steers_by_replacing_its_goal_and_stays_in_its_band(rig, agent, witness):
+    """franka-sim has no table, so the hand feels its way down to the bottom of the band."""
+    wipe = [point(0.45, 0.1, 0.0), point(0.45, 0.13, 0.0)]
+    plan = await agent.ok("plan_slide", waypoints=wipe, force_n=5)
+    assert "no contact" in await agent.error("execute_plan", plan_id=plan["plan_id"])
+    x_m, y_m, z_m = await witness.tcp_m()
+    assert (x_m, y_m) == pytest.approx((0.45, 0.1), abs=0.006) and -0.014 < z_m < -0.005
+    assert not rig.guard.status()["estopped"]
+    await agent.execute(await agent.plan_by(z=0.06, straight=True))
+    await agent.execute(await agent.ok("plan_to_joints", joint_positions=rig.policy.robot.home_joint_positions))
+
+
 async def test_thresholds_reach_the_robot_and_recovery_of_a_healthy_one_does_not(rig, agent, witness):
     await agent.ok("set_collision_thresholds", force_n=40, torque_nm=10)
     assert "nothing was sent" in (await agent.ok("error_recovery"))["message"]
