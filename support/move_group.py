@@ -73,6 +73,15 @@ class MoveGroup:
         scene = (await self._call(self._get)).scene
         scene.world, scene.robot_state.attached_collision_objects, scene.is_diff = PlanningSceneWorld(), [], False
         assert (await self._call(self._apply, scene=PlanningScene() if self.is_fake else scene)).success
+        # move_group shows the old scene until it next publishes. The stand-in goes on listing the simulator's objects.
+        async with asyncio.timeout(10):
+            while not (self.is_fake or await self._is_empty()):
+                pass
+
+    async def _is_empty(self):
+        scene = (await self._call(self._get)).scene
+        world, attached = scene.world, scene.robot_state.attached_collision_objects
+        return not (world.collision_objects or world.octomap.octomap.data or attached)
 
     async def objects(self):
         return {found.id: found for found in (await self._call(self._get)).scene.world.collision_objects}
