@@ -14,6 +14,8 @@ from evaluation.faults.bench import SWEEP_RAD, wait_until
 HARMLESS_FOR_S = 0.55
 STILL_FOR_S = 0.15
 UNDER_WAY_RADPS = 0.4
+# A fault that comes with the goal stops the arm before it has gathered that speed.
+STARTED_RADPS = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ def run_trial(bench, fault, run, generator):
         if fault.before_goal:
             lasting.enter_context(fault.cause(bench, run))
         call = bench.client.start("execute_plan", plan_id=plan["plan_id"])
-        wait_until(lambda: call.done() or sim.send("state")["velocities_radps"][0] > UNDER_WAY_RADPS, "the motion")
+        least_radps = STARTED_RADPS if fault.before_goal else UNDER_WAY_RADPS
+        wait_until(lambda: call.done() or sim.send("state")["velocities_radps"][0] > least_radps, "the motion")
         assert not call.done(), f"the motion ended before the fault: {call.result()['text']}"
         (goal,) = bench.commands("goal", since=since)
         if fault.before_goal:
