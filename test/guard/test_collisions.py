@@ -127,6 +127,24 @@ def test_a_push_from_behind_is_no_collision():
     on_a_skipping_bench({}, work)
 
 
+def test_a_reflex_marks_a_place_only_if_a_load_was_measured():
+    async def hits_after_a_reflex(bench, by_m, force_n):
+        await bench.start_over(HOME)
+        call = bench.start(plan_and_execute(bench, "plan_relative", offset=point(0, 0.2, 0), velocity_scaling=0.03))
+        await eventually(lambda: bench.sim("state")["tcp_position_m"][1] > by_m)
+        bench.sim("push", force_n=[0, -force_n, 0], duration_s=0.2)
+        await asyncio.sleep(0.1)  # of simulated time
+        bench.sim("reflex")
+        assert "reflex" in (await call).error
+        return len((await bench.call("get_safety_status"))["past_collisions"])
+
+    async def work(bench):
+        assert [await hits_after_a_reflex(bench, 0.01 * n, 0) for n in range(1, 9)] == [0] * 8
+        assert await hits_after_a_reflex(bench, 0.02, 8) == 1
+
+    on_a_skipping_bench({}, work)
+
+
 def test_the_arm_slows_for_a_slow_zone_and_is_stopped_there_by_less_force():
     async def work(bench):
         await bench.start_over(at(0.5, 0, 0.5))

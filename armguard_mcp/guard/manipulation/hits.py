@@ -25,6 +25,8 @@ _PATH_SAMPLES = 400
 _LEADING = 0.2
 _BEYOND_THE_SURFACE_M = 0.01
 _LEAST_TORQUE_NM = 1.0
+# A smaller change in the wrench is noise, as before a reflex that no contact caused.
+_NOISE_N, _NOISE_NM = 2.0, 0.3
 # Of places that explain the torques equally well, the likeliest needs little force or friction, and meets squarely.
 _COST_PER_N, _SLANT_COST, _GLANCING_COST = 0.0002, 0.03, 0.05
 _FRICTION_LEVER_M = 0.02
@@ -122,5 +124,7 @@ def _torques_nm(
     pose = arm.frame_pose(first.frame_id, q)
     force_n = pose[:3, :3] @ np.subtract(wrench.force_n, first.force_n)
     torque_nm = pose[:3, :3] @ np.subtract(wrench.torque_nm, first.torque_nm)
+    if np.linalg.norm(force_n) < _NOISE_N and np.linalg.norm(torque_nm) < _NOISE_NM:
+        return np.zeros(len(q)), True
     at_tcp = np.concatenate([force_n, torque_nm + np.cross(pose[:3, 3] - arm.tcp_pose(q)[:3, 3], force_n)])
     return at_tcp @ arm.jacobian(q), True
