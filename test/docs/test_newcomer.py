@@ -26,19 +26,27 @@ def clone(tmp_path):
 
 
 def lend_dependencies(venv):
-    """Put our library folders on a future environment's path, without any that holds the package itself."""
-    folders = [folder for folder in sys.path if Path(folder).name in {"site-packages", "dist-packages"}]
-    site = Path(sysconfig.get_path("purelib", "venv", {"base": venv}))
+    """Put our libraries on a future environment's path, but for the package itself, and pip: it must get its own."""
+    folders = [Path(folder) for folder in sys.path if Path(folder).name in {"site-packages", "dist-packages"}]
+    libraries = {each.name: each for folder in reversed(folders) for each in folder.glob("*")}
+    borrowed, site = venv.parent / "borrowed", Path(sysconfig.get_path("purelib", "venv", {"base": venv}))
+    borrowed.mkdir()
+    for name, library in libraries.items():
+        if not re.match(r"pip\b|armguard_mcp", name):
+            (borrowed / name).symlink_to(library)
     site.mkdir(parents=True)
-    lent = [folder for folder in folders if not Path(folder, "armguard_mcp").exists()]
-    (site / "borrowed.pth").write_text("\n".join(lent))
+    (site / "borrowed.pth").write_text(str(borrowed))
 
 
 def shell(script, clone, typed=""):
     """Run a script in the clone, as a user whose home is beside it, and return what it printed."""
+    commands = clone.parent / "bin"  # not our own, whose pip would install into the tests' Python
+    commands.mkdir()
+    (commands / "python3").symlink_to(Path(sys.executable).resolve())
     environment = {
         "HOME": str(clone.parent),
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath]),
+        "PATH": os.pathsep.join([str(commands), os.defpath]),
+        "PIP_REQUIRE_VIRTUALENV": "1",
         "PIP_NO_INDEX": "1",
         "PIP_NO_DEPS": "1",
         "PIP_IGNORE_INSTALLED": "1",
