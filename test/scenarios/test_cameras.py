@@ -9,7 +9,7 @@ import pytest
 
 from armguard_mcp.model.rotations import pose_matrix
 from armguard_mcp.sim.cameras import OVERVIEW, PINHOLE, WRIST
-from support.agent import point
+from support.agent import eventually, point
 
 pytestmark = pytest.mark.anyio
 
@@ -55,10 +55,11 @@ async def test_a_wrist_cameras_snapshot_is_located_from_where_it_was_taken(stack
 
 
 async def test_while_the_arm_moves_only_a_fixed_camera_can_locate(stack, agent):
-    plan = await agent.plan_joint(6, 1.5, velocity_scaling=0.03)
+    plan = await agent.plan_joint(6, 2.0, velocity_scaling=0.05)
     call = agent.start("execute_plan", plan_id=plan["plan_id"])
-    await stack.until_moving()
-    for topic in (FIXED, ON_WRIST):
+    # A wrist that has only begun to turn moves too little during a snapshot to spoil it.
+    await eventually(lambda: stack.sim.send("state")["velocities_radps"][6] > 0.2)
+    for topic in (ON_WRIST, FIXED):
         await snapshot(agent, topic)
     await agent.ok("stop_motion")
     await call
