@@ -183,7 +183,7 @@ class OperatorDesk:
 
     def _forget_objects(self, request: _Forget) -> None:
         scene = self._context.scene
-        if running := next(filter(None, self._kernel.activities.slots.values()), None):
+        if running := next(iter(self._kernel.activities), None):
             raise Refused(f"{running.label} is running. Wait until it ends, or stop it")
         if (held := scene.view()[2].held) and any(each.name == held.name for each in scene.remembered):
             raise Refused(f"{held.label} is in the hand. Have it set down first")

@@ -47,7 +47,7 @@ async def forget_object(context: Context, _call: Call, request: requests.ForgetO
 
 
 def _require_not_in_use(context: Context, name: str) -> None:
-    if running := next(filter(None, context.kernel.activities.slots.values()), None):
+    if running := next(iter(context.kernel.activities), None):
         raise Refused(f"{running.label} is running, and was checked with the objects as they are. Wait until it ends")
     if (held := context.scene.view()[2].held) and held.is_declared and held.name == name:
         raise Refused(f"{object_label(name, is_declared=True)} is in the hand. Set it down, or open the fingers")
