@@ -1,35 +1,25 @@
-"""What `RosRobot` makes of the messages that drivers really send. The test itself publishes them, over DDS."""
+"""What `RosRobot` makes of the joint states and wrenches that drivers really send."""
 
-import asyncio
-import itertools
 import math
-import sys
 import threading
 import time
-from importlib.util import find_spec
 
-import numpy as np
 import pytest
-from builtin_interfaces.msg import Time
-from geometry_msgs.msg import TransformStamped, WrenchStamped
-from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState
-from std_msgs.msg import Header, String
-from tf2_msgs.msg import TFMessage
+from geometry_msgs.msg import WrenchStamped
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
 
 from armguard_mcp.errors import RobotError
-from armguard_mcp.policy import bundled_policy_path, load_policy
-from armguard_mcp.ros.messages import LATCHED, best_effort
+from armguard_mcp.ros.messages import LATCHED
 from armguard_mcp.ros.names import resolve
-from armguard_mcp.ros.robot import RosRobot
 from armguard_mcp.ros.robot.joint_states import SOURCES_KEPT
 from armguard_mcp.ros.robot.other_joints import MAX_JOINTS
-from armguard_mcp.ros.runtime import RosRuntime, eventually
-from support.envelopes import fr3
-from support.isolation import reserved_domain
+from armguard_mcp.ros.runtime import eventually
+from support.driver_topics import cell, header, make_cell
+
+__all__ = ["cell", "make_cell"]
 
 pytestmark = pytest.mark.anyio
-needs_tf2 = pytest.mark.skipif(not find_spec("tf2_ros"), reason="tf2_ros is not installed; colcon test runs this")
 
 NAMES = [f"fr3_joint{number}" for number in range(1, 8)]
 FINGERS = ["fr3_finger_joint1", "fr3_finger_joint2"]
@@ -37,62 +27,6 @@ Q = [0.1, 0.2, 0.3, -0.4, 0.5, 0.6, 0.7]
 JOINTS = "franka/joint_states"
 WRENCH = "franka_robot_state_broadcaster/external_wrench_in_stiffness_frame"
 TORQUES = "franka_robot_state_broadcaster/external_joint_torques"
-SHORT_WAITS = {"ros2.camera_timeout_s": 0.5, "ros2.tf_timeout_s": 0.5}
-_cells = itertools.count()
-
-
-class Cell:
-    """A robot in a namespace of its own, and the driver's side of its topics."""
-
-    def __init__(self, runtime, node, overrides):
-        self.runtime, self.node, self.namespace = runtime, node, f"/armguard_sim/cell{next(_cells)}"
-        policy = load_policy(bundled_policy_path(), overrides=overrides)
-        self.robot = RosRobot(runtime, node, policy, namespace=self.namespace)
-        self.robot.use_gripper(fr3().gripper)
-        self.wrenches, self.torques = [], []
-        self.on_wrench, self.on_joint_torques = self.wrenches.append, self.torques.append
-        self.robot.listen(self)
-        self._publishers = {}
-
-    def publisher(self, topic, msg_type, qos=None):
-        if topic not in self._publishers:
-            name = f"{self.namespace}/{topic}"
-            self._publishers[topic] = self.node.create_publisher(msg_type, name, qos or best_effort(1))
-        return self._publishers[topic]
-
-    async def publish(self, topic, *messages):
-        """Within one process DDS delivers at once, so a turn of the ROS thread later the message has been handled."""
-        for message in messages:
-            self.publisher(topic, type(message)).publish(message)
-            done = asyncio.Event()
-            self.runtime.on_ros_thread(lambda done=done: self.runtime.on_loop(done.set))
-            await done.wait()
-
-    async def while_publishing(self, topic, make_message, coroutine):
-        task = asyncio.ensure_future(coroutine)
-        while not task.done():
-            await self.publish(topic, make_message())
-            await asyncio.wait([task], timeout=0.01)
-        return task.result()
-
-
-@pytest.fixture(scope="module")
-async def make_cell():
-    with reserved_domain():
-        async with RosRuntime() as runtime:
-            node = runtime.add(Node("under_test", context=runtime.context))
-            yield lambda overrides=None: Cell(runtime, node, overrides or {})
-            assert not runtime.failed.is_set()
-
-
-@pytest.fixture
-def cell(make_cell):
-    return make_cell()
-
-
-def header(stamp_s, frame_id=""):
-    sec, nanosec = divmod(round(stamp_s * 1e9), 10**9)
-    return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=frame_id)
 
 
 def joints(stamp_s, name=NAMES, position=Q, **fields):
@@ -297,106 +231,3 @@ async def test_a_second_wrench_publisher_is_a_conflict(cell):
     cell.node.create_publisher(WrenchStamped, f"{cell.namespace}/{WRENCH}", 1)
     assert await eventually(cell.robot.conflicts, 10)
     assert cell.robot.conflicts()[0].startswith(f"2 publishers send {cell.namespace}/{WRENCH}")
-
-
-async def test_a_camera_is_subscribed_only_for_a_frame_newer_than_the_call(cell):
-    stamps_s = iter([time.time() - 5] * 5)
-
-    def image():
-        stamp_s = next(stamps_s, None)
-        data = b"old" if stamp_s else b"new"
-        return Image(header=header(stamp_s or time.time()), encoding="rgb8", width=1, height=1, step=3, data=data)
-
-    frame, *_ = await cell.while_publishing("camera/image", image, cell.robot.camera_exposure("/camera/image"))
-    assert (frame.encoding, frame.width, frame.height, frame.step, frame.data) == ("rgb8", 1, 1, 3, b"new")
-    assert await eventually(lambda: not cell.node.count_subscribers(f"{cell.namespace}/camera/image"), 10)
-
-
-async def test_a_compressed_camera_on_another_clock_gives_a_frame(cell):
-    stamps_s = itertools.count(1, 0.2)
-
-    def image():
-        return CompressedImage(header=header(next(stamps_s)), format="rgb8; jpeg compressed bgr8", data=b"picture")
-
-    frame, *_ = await cell.while_publishing("camera/image", image, cell.robot.camera_exposure("/camera/image"))
-    assert (frame.encoding, frame.width, frame.data) == ("jpeg", 0, b"picture")
-
-
-@pytest.mark.parametrize(
-    ("message", "why"),
-    [
-        (Image(header=header(1)), "only old images"),
-        (CompressedImage(format="16UC1; compressedDepth png"), "not JPEG or PNG"),
-        (String(), "carries neither"),
-    ],
-)
-async def test_a_camera_that_gives_no_usable_frame_is_an_error(make_cell, message, why):
-    cell = make_cell(SHORT_WAITS)
-    with pytest.raises(RobotError, match=why):
-        await cell.while_publishing("camera/image", lambda: message, cell.robot.camera_exposure("/camera/image"))
-
-
-@pytest.mark.parametrize(("lag_s", "has_depth"), [(0.0, True), (5.0, False)])
-async def test_a_realsense_gives_its_calibration_and_the_depth_of_the_same_moment(make_cell, lag_s, has_depth):
-    cell, name = make_cell(SHORT_WAITS), "camera/camera"
-    info = cell.publisher(f"{name}/color/camera_info", CameraInfo)
-    depths = cell.publisher(f"{name}/aligned_depth_to_color/image_raw", Image)
-
-    def image():
-        now_s = time.time()
-        info.publish(CameraInfo(width=1, height=1, distortion_model="plumb_bob", d=[0.1] * 5, binning_x=2))
-        depths.publish(Image(header=header(now_s - lag_s), encoding="16UC1"))
-        return Image(header=header(now_s, "camera_color_optical_frame"), encoding="rgb8")
-
-    topic = f"{name}/color/image_raw"
-    frame, calibration, depth = await cell.while_publishing(topic, image, cell.robot.camera_exposure(topic))
-    assert (frame.frame_id, calibration.d, calibration.binning) == ("camera_color_optical_frame", (0.1,) * 5, (2, 0))
-    assert abs(depth.stamp_s - frame.stamp_s) <= 0.05 if has_depth else "no depth of the same moment" in depth
-
-
-async def test_a_mounting_is_found_up_and_down_the_static_transforms(make_cell):
-    cell = make_cell(SHORT_WAITS)
-    links = [("world", "fr3_link0", 1.0, 0, True), ("world", "camera_link", 3.0, 0), ("camera_link", "eye", 0.5, 0)]
-    message = TFMessage(transforms=[transform(*link).transforms[0] for link in (*links, ("cart", "loose", 1.0, 0))])
-    cell.publisher("tf_static", TFMessage, LATCHED).publish(message)
-    link, pose = await cell.robot.mounting("eye", ["fr3_link0", "fr3_hand"])
-    assert link == "fr3_link0"
-    assert pose == pytest.approx(np.array([[0, 1, 0, 0], [-1, 0, 0, -2.5], [0, 0, 1, 0], [0, 0, 0, 1]]))
-    with pytest.raises(RobotError, match='ties the frame "loose" to a link'):
-        await cell.robot.mounting("loose", ["fr3_link0"])
-
-
-def transform(parent, child, x_m, stamp_s, turned=False):
-    message = TransformStamped(header=header(stamp_s, parent), child_frame_id=child)
-    message.transform.translation.x = x_m
-    if turned:
-        message.transform.rotation.z = message.transform.rotation.w = math.sqrt(0.5)
-    return TFMessage(transforms=[message])
-
-
-async def test_other_frames_are_refused_without_tf2(make_cell, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tf2_ros", None)
-    with pytest.raises(RobotError, match="tf2_ros is not installed"):
-        await make_cell().robot.external_transform("fr3_link0", "table")
-
-
-@needs_tf2
-async def test_fixed_and_fresh_frames_come_from_tf_which_is_then_let_go(cell):
-    cell.publisher("tf_static", TFMessage, LATCHED).publish(transform("fr3_link0", "table", 0.5, 1, turned=True))
-    assert (await cell.robot.external_transform("fr3_link0", "table"))[:3, 3] == pytest.approx([0.5, 0, 0])
-    lookup = cell.robot.external_transform("fr3_link0", "cup")
-    pose = await cell.while_publishing("tf", lambda: transform("table", "cup", 0.1, time.time()), lookup)
-    assert pose == pytest.approx(np.array([[0, -1, 0, 0.5], [1, 0, 0, 0.1], [0, 0, 1, 0], [0, 0, 0, 1]]))
-    assert await eventually(lambda: not cell.node.count_subscribers(f"{cell.namespace}/tf"), 10)
-
-
-@needs_tf2
-@pytest.mark.parametrize(
-    ("frame", "age_s", "why"),
-    [("cup", 5, r"5\.\d+ s old"), ("cup", -5, "ahead of this clock"), ("mug", 0, "does not exist"), ("a\0b", 0, "tf2")],
-)
-async def test_a_stale_or_unknown_frame_is_refused(make_cell, frame, age_s, why):
-    cell = make_cell(SHORT_WAITS)
-    lookup = cell.robot.external_transform("fr3_link0", frame)
-    with pytest.raises(RobotError, match=why):
-        await cell.while_publishing("tf", lambda: transform("fr3_link0", "cup", 0.1, time.time() - age_s), lookup)
